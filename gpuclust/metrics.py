@@ -1,6 +1,7 @@
 """Scores of a labelling.
 
-Labels may be numbers or strings. Every distinct value is one cluster, -1 included.
+Labels may be numbers or strings, on the host or a GPU. Every distinct value is one cluster, -1
+included.
 """
 
 from typing import Any
@@ -9,12 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from gpuclust.validation import on_host
+
 __all__ = ["accuracy", "mc_modularity", "nmi", "pair_f1", "purity", "rand_index"]
 
 
 def _codes(labels: ArrayLike, name: str) -> np.ndarray:
     """Labels as 0, 1, 2, ... on the host."""
-    values = np.asarray(labels.get() if hasattr(labels, "__cuda_array_interface__") else labels)  # type: ignore[union-attr]
+    values = np.asarray(on_host(labels))
     if values.ndim != 1 or values.size == 0:
         raise ValueError(f"{name} must be a non-empty 1-D array, not of shape {values.shape}.")
     missing = np.flatnonzero(values != values)
@@ -170,7 +173,7 @@ def mc_modularity(graph: Any, labels: ArrayLike) -> float:
 
     Parameters
     ----------
-    graph : array-like or SciPy sparse matrix of shape (n_samples, n_samples)
+    graph : array-like or sparse matrix of shape (n_samples, n_samples)
         Two rows are linked where either of their entries is not zero. Weights and the diagonal
         play no part.
     labels : array-like of shape (n_samples,)
@@ -187,7 +190,7 @@ def mc_modularity(graph: Any, labels: ArrayLike) -> float:
     >>> round(mc_modularity(path, [0, 0, 1, 1]), 4)
     0.9167
     """
-    codes = _codes(labels, "labels")
+    codes, graph = _codes(labels, "labels"), on_host(graph)
     linked = sparse.csr_array(graph if sparse.issparse(graph) else np.asarray(graph))
     if linked.shape != (len(codes), len(codes)):
         raise ValueError(f"graph has shape {linked.shape}, and labels has {len(codes)} rows.")

@@ -10,7 +10,7 @@ import scipy.sparse
 from sklearn.utils import check_array
 
 from gpuclust import limits
-from gpuclust.backends import is_device_array, select_backend
+from gpuclust.backends import is_device_array, masks, select_backend
 from gpuclust.backends.base import Array, Backend
 
 
@@ -103,8 +103,18 @@ def _unframed(X: Any) -> Any:
     """cuDF has no single buffer to share; its nulls become NaN, and are reported as such."""
     if not hasattr(X, "to_cupy"):
         return X
-    narrow = all(dtype == np.float32 for dtype in getattr(X, "dtypes", [None]))
+    narrow = all(dtype == np.float32 for dtype in (X.dtypes if X.ndim == 2 else [X.dtype]))
     return X.astype(np.float32 if narrow else np.float64).to_cupy(na_value=np.nan)
+
+
+def on_host(X: Any) -> Any:
+    """The host counterpart of a device array, sparse matrix, frame or series; else ``X``."""
+    if not is_device_array(X):
+        return X
+    if hasattr(X, "to_pandas"):
+        return X.to_pandas()
+    cuda = select_backend("cuda")
+    return cuda.to_host(cuda.to_device(X))
 
 
 def _checked_rows(X: Any, name: str) -> tuple[Array, Backend]:
@@ -118,7 +128,7 @@ def _require_finite(backend: Backend, rows: Array, name: str) -> None:
     xp = backend.xp
     is_sparse = backend.sparse.issparse(rows)
     values = rows.data if is_sparse else rows.ravel()
-    if values.size == 0 or bool(xp.isfinite(values.min()) & xp.isfinite(values.max())):
+    if values.size == 0 or np.isfinite([float(values.min()), float(values.max())]).all():
         return
     at = xp.argmin(xp.isfinite(values))
     row, column = divmod(int(at), rows.shape[1])
@@ -130,13 +140,23 @@ def _require_finite(backend: Backend, rows: Array, name: str) -> None:
     )
 
 
+def without_zeros(backend: Backend, rows: Array) -> Array:
+    """A CSR matrix less its stored zeros. CuPy 14.2's own method drops negative entries too."""
+    xp, kept = backend.xp, rows.data.view(f"u{rows.dtype.itemsize}") << 1 != 0  # subnormals too
+    if masks.every(kept):
+        return rows
+    ends = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(kept)]).astype(rows.indptr.dtype)
+    parts = rows.data[kept], rows.indices[kept], ends[rows.indptr]
+    return backend.sparse.csr_matrix(parts, shape=rows.shape)
+
+
 def _place(rows: Array, home: Backend, backend: Backend, name: str, canonical: bool) -> Array:
     limits.require_at_most(rows.shape[0], limits.MAX_ROWS, "rows", "Use gpuclust.dask.")
     if home.sparse.issparse(rows):
         rows = home.sparse.csr_matrix(rows, copy=True)
         if canonical:
             rows.sum_duplicates()
-            rows.eliminate_zeros()
+            rows = without_zeros(home, rows)
     rows = move(rows, home, backend)
     _require_finite(backend, rows, name)
     return rows
@@ -170,18 +190,18 @@ def as_weights(backend: Backend, sample_weight: Any, n: int) -> Array | None:
         return None
     if is_device_array(sample_weight):
         cuda = select_backend("cuda")
-        weights = move(cuda.to_device(_unframed(sample_weight)), cuda, backend).astype(np.float64)
+        weights = move(cuda.widen(cuda.to_device(_unframed(sample_weight))), cuda, backend).copy()
     else:
         given = np.asarray(sample_weight, dtype=np.float64)
         weights = backend.to_device(np.full(n, given) if given.ndim == 0 else given.copy())
     if weights.shape != (n,):
         raise ValueError(f"sample_weight must have shape ({n},); got {weights.shape}.")
     valid = backend.xp.isfinite(weights) & (weights >= 0)
-    if not bool(valid.all()):
+    if not masks.every(valid):
         row = int(backend.xp.argmin(valid))
         raise ValueError(
             f"sample_weight must be finite and not negative; row {row} has {float(weights[row])}."
         )
-    if not bool(weights.any()):
+    if not float(weights.max()):
         raise ValueError("Every sample_weight is zero; at least one weight must be positive.")
     return weights

@@ -85,6 +85,17 @@ class Backend(Protocol):
     def synchronize(self) -> None:
         """Wait for queued work, so that a clock can be read."""
 
+    # Flat arrays
+
+    def widen(self, values: Array) -> Array:
+        """An array of any shape as float64; itself if it is that already.
+
+        CuPy's own conversion takes float32 subnormals for 0.
+        """
+
+    def count_labels(self, labels: Array, n_groups: int) -> Array:
+        """int32 (n_groups,): how often each int32 label occurs; -1 is left out."""
+
     # Rows
 
     def sort_rows(self, rows: Array) -> tuple[Array, Array]:

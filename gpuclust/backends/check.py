@@ -130,6 +130,8 @@ def _cases(real: str) -> dict[str, list[Case]]:
     maps = [(None, False), (None, True), (matrix, False)]
     modes = ("all", "groups")
     return {
+        "widen": [_direct("widen", (block * 1e-40).astype(real))],
+        "count_labels": [_direct("count_labels", many, n)],
         "sort_rows": [_direct("sort_rows", rows) for rows in (tied, sparse.csr_matrix(tied))],
         "take_rows": [_direct("take_rows", rows, lists[:, 0].copy()) for rows in (block, wide)],
         "column_ranges": [_direct("column_ranges", wide)],

@@ -60,7 +60,7 @@ def sum_moments(
     first, second = np.zeros(d), np.zeros((d, d) if full else d)
     height = max(1, _TILE_ITEMS // d)
     for start in range(0, n, height):
-        tile = rows[start : start + height].astype(np.float64, copy=False)
+        tile = backend.widen(rows[start : start + height])
         tile = backend.map_rows(tile, *frame, None, False)
         weights = None if mass is None else mass[start : start + height]
         ones = xp.ones((len(tile), 1)) if weights is None else weights.reshape(-1, 1)
@@ -134,7 +134,11 @@ def fit_metric(backend: Backend, rows: Array, metric: str, mass: Array | None = 
                 f"metric={metric!r} centres the columns, which would make sparse input dense. "
                 'Use "euclidean" or "cosine", or pass a dense array.'
             )
-        largest = float(abs(rows.data).max()) if rows.nnz and metric == "euclidean" else 0.5
+        largest = (
+            float(abs(backend.widen(rows.data)).max())
+            if rows.nnz and metric == "euclidean"
+            else 0.5
+        )
         scale = float(power_of_two_scale(largest))
         return MetricMap(metric, np.zeros(d), np.full(d, scale), None, 1 / scale)
     if "mahalanobis" in metric:
@@ -165,7 +169,7 @@ def _require_directions(backend: Backend, has_direction: Array) -> None:
 
 def _map_sparse(backend: Backend, fitted: MetricMap, rows: Array) -> Array:
     xp = backend.xp
-    values = rows.data.astype(np.float64) * float(fitted.scale[0])
+    values = backend.widen(rows.data) * float(fitted.scale[0])
     if fitted.metric == "cosine":
         indptr = rows.indptr.astype(np.int64)
         _require_directions(backend, indptr[1:] > indptr[:-1])
@@ -182,7 +186,7 @@ def apply_metric(backend: Backend, fitted: MetricMap, rows: Array) -> Array:
     if fitted.metric == "cosine":
         _require_directions(backend, rows.any(axis=1))
     if fitted.widen:
-        rows = rows.astype(np.float64, copy=False)
+        rows = backend.widen(rows)
     matrix = None if fitted.matrix is None else backend.to_device(fitted.matrix)
     frame = backend.to_device(fitted.shift), backend.to_device(fitted.scale)
     return backend.map_rows(rows, *frame, matrix, fitted.metric == "cosine")

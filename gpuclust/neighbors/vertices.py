@@ -100,7 +100,7 @@ class Vertices:
         else:
             rows = rows.toarray(order="C") if backend.sparse.issparse(rows) else rows
             if self.points.dtype == np.float64:
-                rows = rows.astype(np.float64, copy=False)
+                rows = backend.widen(rows)
             # Beyond this, every vertex is equally far in the points' precision.
             reach = 2.0**50
             queries = backend.xp.clip(apply_metric(backend, self.metric, rows), -reach, reach)

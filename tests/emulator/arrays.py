@@ -43,6 +43,14 @@ def compute(function, *args, **kwargs):
         return wrap(function(*args, **kwargs))
 
 
+def _flushed(host):
+    """CuPy's kernels read and write float32 subnormals as 0. Only conversions do so here."""
+    if host.dtype != np.float32:
+        return host
+    subnormal = (np.abs(host) < np.finfo(np.float32).tiny) & (host != 0)
+    return host * ~subnormal if subnormal.any() else host
+
+
 def host_index(key):
     """An index with its device arrays unwrapped. CuPy takes host arrays and lists here too."""
     if isinstance(key, tuple):
@@ -90,6 +98,12 @@ class ndarray:
     def get(self, *, order="C"):
         gpu.download(self.nbytes)
         return self._host.copy(order)
+
+    def set(self, arr):
+        if (arr.shape, arr.dtype) != (self.shape, self.dtype):
+            raise TypeError(f"{arr.dtype} {arr.shape} cannot be set to {self.dtype} {self.shape}")
+        gpu.bytes_to_device += arr.nbytes
+        self._host[...] = arr
 
     def item(self):
         return self.get().item()
@@ -175,7 +189,9 @@ class ndarray:
     def astype(self, dtype, order="K", *, copy=True):
         if not copy and dtype == self.dtype and order == "K":
             return self
-        return compute(self._host.astype, dtype, order, copy=copy)
+        if dtype == self.dtype:
+            return compute(self._host.astype, dtype, order, copy=copy)
+        return compute(lambda: _flushed(_flushed(self._host).astype(dtype, order)))
 
     def copy(self, order="C"):
         return compute(self._host.copy, order)

@@ -232,6 +232,7 @@ def array(obj, dtype=None, copy=True, order="K"):
     if host is None:
         host = np.array(obj, dtype, order=order)
         gpu.bytes_to_device += host.nbytes
+        gpu.largest_pinned = max(gpu.largest_pinned, host.nbytes)
         return wrap(host)
     result = np.array(host, dtype, copy=copy or None, order=order)
     return obj if result is host and isinstance(obj, ndarray) else wrap(result)

@@ -27,6 +27,7 @@ class Gpu:
         self.bytes_to_host = 0
         self.bytes_to_device = 0
         self.largest_array = 0  # bytes
+        self.largest_pinned = 0  # bytes that one upload staged in pinned memory
         self.pool_flushes = 0
 
     @property

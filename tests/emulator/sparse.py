@@ -67,6 +67,7 @@ class _matrix:
         if scipy.sparse.issparse(arg1):
             arg1, copy = arg1.asformat(self.format), True
             gpu.bytes_to_device += _size(arg1)
+            gpu.largest_pinned = max(gpu.largest_pinned, arg1.data.nbytes)
         else:
             arg1 = _parts(arg1)
             gpu.download(8)
@@ -153,6 +154,7 @@ class _stored(_matrix):
     def eliminate_zeros(self):
         gpu.download(8)
         self._host = self._host.copy()  # CuPy rebinds the arrays instead of editing them
+        self._host.data[self._host.data < 0] = 0  # as CuPy 14.2 does
         self._host.eliminate_zeros()
 
 

@@ -44,6 +44,9 @@ class Device(nullcontext):
 
 
 class MemoryPool:
+    def malloc(self, size):
+        raise NotImplementedError("The stand-in's arrays are NumPy's")
+
     def free_all_blocks(self):
         gpu.pool_flushes += 1
 
@@ -58,6 +61,9 @@ class MemoryPool:
 
     def get_limit(self):
         return 0
+
+
+_POOL = MemoryPool()
 
 
 class CUDARuntimeError(RuntimeError):
@@ -80,11 +86,16 @@ CONTENTS = {
         **functions.NAMES,
         "__version__": "0+emulated",
         "RawKernel": RawKernel,
-        "get_default_memory_pool": lambda: MemoryPool(),
+        "get_default_memory_pool": lambda: _POOL,
         "is_available": lambda: True,
     },
     "cupy.linalg": functions.routines(functions.LINALG_ROUTINES, np.linalg),
-    "cupy.cuda": {"Device": Device, "Stream": Stream, "get_current_stream": lambda: Stream()},
+    "cupy.cuda": {
+        "Device": Device,
+        "Stream": Stream,
+        "get_allocator": lambda: _POOL.malloc,
+        "get_current_stream": lambda: Stream(),
+    },
     "cupy.cuda.memory": {"OutOfMemoryError": OutOfMemoryError, "MemoryPool": MemoryPool},
     "cupy.cuda.runtime": {
         "CUDARuntimeError": CUDARuntimeError,

@@ -113,7 +113,7 @@ class DeviceFrame:
     __module__ = "cudf.core.dataframe"
 
     def __init__(self, frame):
-        self.frame, self.dtypes = frame, frame.dtypes
+        self.frame, self.dtypes, self.ndim = frame, frame.dtypes, frame.ndim
 
     def astype(self, dtype):
         return DeviceFrame(self.frame.astype(dtype))

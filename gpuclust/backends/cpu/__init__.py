@@ -19,5 +19,6 @@ from gpuclust.backends.cpu.search import (
     search,
     split_space,
 )
+from gpuclust.backends.cpu.vectors import count_labels, widen
 
 name = "cpu"

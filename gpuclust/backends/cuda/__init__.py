@@ -13,7 +13,6 @@ from gpuclust.backends.cuda.blocks import (
 from gpuclust.backends.cuda.coarsen import aggregate, contract
 from gpuclust.backends.cuda.device import (
     describe,
-    free_memory,
     session,
     synchronize,
     to_device,
@@ -21,6 +20,7 @@ from gpuclust.backends.cuda.device import (
 )
 from gpuclust.backends.cuda.graphs import components, inner_weights, row_argmax, row_sums
 from gpuclust.backends.cuda.lists import gaussian_weights, reverse_counts, symmetrize
+from gpuclust.backends.cuda.memory import free_memory
 from gpuclust.backends.cuda.rows import column_ranges, distance_tile, map_rows, sort_rows, take_rows
 from gpuclust.backends.cuda.search import (
     bound_cells,
@@ -30,6 +30,7 @@ from gpuclust.backends.cuda.search import (
     search,
     split_space,
 )
+from gpuclust.backends.cuda.vectors import count_labels, widen
 
 name = "cuda"
 
@@ -41,6 +42,7 @@ __all__ = [
     "combine",
     "components",
     "contract",
+    "count_labels",
     "describe",
     "distance_tile",
     "few_columns",
@@ -67,5 +69,6 @@ __all__ = [
     "take_rows",
     "to_device",
     "to_host",
+    "widen",
     "xp",
 ]

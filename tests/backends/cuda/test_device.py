@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
+from gpuclust import SpectralClustering, metrics, nearest_neighbors
 from gpuclust.backends import select_backend
 from gpuclust.backends.cpu import pool
 from gpuclust.limits import MemoryLimitError
@@ -22,6 +23,24 @@ class ByInterface:
 class ByDlpack:
     def __init__(self, array):
         self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+class Series:
+    """The part of a cuDF Series that gpuclust uses. Its ``dtypes`` is one dtype."""
+
+    __module__, ndim = "cudf.core.series", 1
+
+    def __init__(self, values):
+        self.values, self.dtype, self.dtypes = values, values.dtype, values.dtype
+
+    def astype(self, dtype):
+        return Series(self.values.astype(dtype))
+
+    def to_pandas(self):
+        return self.values
+
+    def to_cupy(self, na_value):
+        return select_backend("cuda").to_device(self.values)
 
 
 @pytest.fixture
@@ -107,3 +126,39 @@ def test_description(cuda):
     assert facts["name"] and facts["CuPy"] == cuda.xp.__version__
     assert facts["compute capability"].replace(".", "") == str(compute_capability())
     assert re.fullmatch(r"1\d\.\d", facts["CUDA driver"])
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, scipy.sparse.csr_array])
+def test_a_large_upload_is_not_staged_in_pinned_memory(emulated, form):
+    cuda, host = select_backend("cuda"), np.arange(400_000.0).reshape(-1, 100)
+    back = cuda.to_host(cuda.to_device(form(host)))
+    np.testing.assert_array_equal(back.toarray() if scipy.sparse.issparse(back) else back, host)
+    assert emulated.largest_pinned < host.nbytes / 100
+
+
+def test_device_sparse_rows_keep_negative_entries_and_lose_stored_zeros(cuda):
+    dense = np.random.default_rng(0).normal(size=(40, 6)).astype(np.float32)
+    rows = scipy.sparse.csr_matrix(dense)
+    rows.data[::5] = -0.0
+    found = nearest_neighbors(cuda.to_device(rows), 3)
+    expected = nearest_neighbors(rows.toarray(), 3, device="cpu")
+    np.testing.assert_array_equal(cuda.to_host(found[1]), expected[1])
+
+
+def test_a_series_serves_as_weights(cuda):
+    X, weights = np.random.default_rng(0).random((60, 2)), np.arange(1, 61)
+    fits = [
+        SpectralClustering(3, device="cpu").fit(X, sample_weight=form(weights))
+        for form in (Series, np.asarray)
+    ]
+    np.testing.assert_array_equal(fits[0].eigenvalues_, fits[1].eigenvalues_)
+
+
+def test_scores_take_every_kind_of_device_input(cuda):
+    true, labels = np.array([0, 0, 1, 1]), cuda.to_device(np.array([5, 5, 5, 2]))
+    for given in (labels, ByDlpack(labels), ByInterface(labels), Series(np.array(list("aaab")))):
+        assert metrics.accuracy(true, given) == 0.75
+    path = np.eye(4, k=1)
+    for graph in (path, scipy.sparse.csr_matrix(path)):
+        score = metrics.mc_modularity(cuda.to_device(graph), cuda.to_device(true))
+        assert score == pytest.approx(11 / 12)

@@ -1,0 +1,26 @@
+"""Reducing a boolean array of either backend to a host value.
+
+CuPy compiles CUB templates for ``all``, ``any`` and ``sum`` of booleans, which takes seconds, and
+again for each class of sizes. The reductions that stand in for them here ship compiled.
+"""
+
+import numpy as np
+
+from gpuclust.backends.base import Array
+
+
+def every(mask: Array) -> bool:
+    """``mask.all()``."""
+    return mask.size == 0 or bool(mask.ravel().view(np.uint8).min())
+
+
+def some(mask: Array) -> bool:
+    """``mask.any()``."""
+    return mask.size > 0 and bool(mask.ravel().view(np.uint8).max())
+
+
+def count(mask: Array) -> int:
+    """``mask.sum()``."""
+    if isinstance(mask, np.ndarray):
+        return int(np.count_nonzero(mask))
+    return int(mask.ravel().astype(np.int64).sum())
