@@ -22,7 +22,10 @@ class ByInterface:
 
 class ByDlpack:
     def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self.array, self.__dlpack__ = array, array.__dlpack__
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
 
 
 class Series:
