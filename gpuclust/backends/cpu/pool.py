@@ -4,16 +4,17 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
 import joblib
 import numba
-from threadpoolctl import ThreadpoolController
+from numba.core.caching import FunctionCache
 
 from gpuclust import progress
+from gpuclust.backends.cpu import blas
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,15 +22,33 @@ F = TypeVar("F", bound=Callable[..., Any])
 _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 
 
+class _OptionalCache(FunctionCache):
+    """Numba's cache of compiled code, for which a full or unreadable disk only costs time."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(OSError):
+            return super().load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
+def _compile(function: F, **options: Any) -> F:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        dispatcher._cache = _OptionalCache(function)
+    return dispatcher
+
+
 def kernel(function: F) -> F:
     """Compile with IEEE arithmetic in the order written."""
-    return numba.njit(nogil=True, cache=True, error_model="numpy")(function)
+    return _compile(function)
 
 
 def fast_kernel(function: F) -> F:
     """Compile with sums that may be reordered and fused, so that they vectorise."""
-    options = {"reassoc", "contract"}
-    return numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=options)(function)
+    return _compile(function, fastmath={"reassoc", "contract"})
 
 
 @cache
@@ -38,25 +57,12 @@ def _cores() -> int:
 
 
 @cache
-def _thread_pools() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded to be found)
-
-    return ThreadpoolController()
+def _executor() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), "gpuclust", blas.hold_this_thread)
 
 
-class _Process:
-    """What all threads of a process share, and a forked child must not inherit."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.executor = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="gpuclust")
-        self.sessions = 0
-        self.blas_limit: Any = None
-
-
-_process = _Process()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _Process.__init__(_process))
+if hasattr(os, "register_at_fork"):  # a child inherits no threads
+    os.register_at_fork(after_in_child=_executor.cache_clear)
 
 
 def n_threads() -> int:
@@ -71,18 +77,11 @@ def n_threads() -> int:
 def session(n_jobs: int | None = None) -> Iterator[None]:
     """Use ``n_jobs`` threads inside, and hold BLAS to one so that its sums do not vary."""
     token = _n_jobs.set(_n_jobs.get() if n_jobs is None else n_jobs)
-    with _process.lock:
-        if _process.sessions == 0:
-            _process.blas_limit = _thread_pools().limit(limits=1, user_api="blas")
-        _process.sessions += 1
     try:
-        yield
+        with blas.one_thread():
+            yield
     finally:
         _n_jobs.reset(token)
-        with _process.lock:
-            _process.sessions -= 1
-            if _process.sessions == 0:
-                _process.blas_limit.restore_original_limits()
 
 
 def run_chunks(
@@ -112,7 +111,7 @@ def run_chunks(
             stopped.set()
             raise
 
-    helpers = [_process.executor.submit(work, False) for _ in range(min(n_threads(), n_chunks) - 1)]
+    helpers = [_executor().submit(work, False) for _ in range(min(n_threads(), n_chunks) - 1)]
     try:
         work(report)
     finally:
