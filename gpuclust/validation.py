@@ -124,10 +124,12 @@ def _checked_rows(X: Any, name: str) -> tuple[Array, Backend]:
     return _host_rows(X, name), select_backend("cpu")
 
 
-def _require_finite(backend: Backend, rows: Array, name: str) -> None:
+def _require_finite(backend: Backend, rows: Array, name: str, distances: bool) -> None:
     xp = backend.xp
     is_sparse = backend.sparse.issparse(rows)
     values = rows.data if is_sparse else rows.ravel()
+    if distances:  # an infinite one is that of an unknown pair
+        values = xp.minimum(values, 1)
     if values.size == 0 or np.isfinite([float(values.min()), float(values.max())]).all():
         return
     at = xp.argmin(xp.isfinite(values))
@@ -150,15 +152,15 @@ def without_zeros(backend: Backend, rows: Array) -> Array:
     return backend.sparse.csr_matrix(parts, shape=rows.shape)
 
 
-def _place(rows: Array, home: Backend, backend: Backend, name: str, canonical: bool) -> Array:
+def _place(rows: Array, home: Backend, backend: Backend, name: str, distances: bool) -> Array:
     limits.require_at_most(rows.shape[0], limits.MAX_ROWS, "rows", "Use gpuclust.dask.")
     if home.sparse.issparse(rows):
         rows = home.sparse.csr_matrix(rows, copy=True)
-        if canonical:
+        if not distances:
             rows.sum_duplicates()
             rows = without_zeros(home, rows)
     rows = move(rows, home, backend)
-    _require_finite(backend, rows, name)
+    _require_finite(backend, rows, name, distances)
     return rows
 
 
@@ -168,7 +170,7 @@ def as_rows(backend: Backend, X: Any, name: str = "X") -> Array:
     Dense rows may share the user's memory, so they must not be changed.
     """
     rows, home = _checked_rows(X, name)
-    return _place(rows, home, backend, name, True)
+    return _place(rows, home, backend, name, False)
 
 
 @contextmanager
@@ -181,7 +183,7 @@ def open_input(
     rows, home = _checked_rows(X, "X")
     backend = select_backend(device, rows.shape if home.name == "cpu" else None)
     with backend.session(n_jobs):
-        yield Input(backend, _place(rows, home, backend, "X", not keep_zeros), home)
+        yield Input(backend, _place(rows, home, backend, "X", keep_zeros), home)
 
 
 def as_weights(backend: Backend, sample_weight: Any, n: int) -> Array | None:

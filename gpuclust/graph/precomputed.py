@@ -8,23 +8,37 @@ from gpuclust.graph.affinity import LEAST_WEIGHT, edge_sources, graph_of_dense, 
 
 _TRIANGLES = 2000
 _PROFILES = 32
+_ROUNDING = 1e-5  # of the greatest entry: how far below 0 float32 arithmetic may leave a 0
 _MOST_ZEROS = 1 / 3  # of the listed distances; with more, copies crowd out the true neighbours
 
 
-def _check_matrix(backend: Backend, matrix: Array, affinity: str) -> None:
+def _finite(backend: Backend, values: Array) -> Array:
+    """``values`` with 0 for infinity, which stands for an unknown distance."""
+    return backend.xp.where(values < np.inf, values, 0)
+
+
+def _checked_matrix(backend: Backend, matrix: Array, affinity: str) -> Array:
+    """The matrix, with 0 where rounding left an entry just below it."""
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(
             f"affinity={affinity!r} needs a square matrix; got shape {matrix.shape}. "
             'For rows of features, use affinity="adaptive".'
         )
     values = matrix.data if backend.sparse.issparse(matrix) else matrix
-    if values.size and float(values.min()) < 0:
-        raise ValueError(
-            f"Negative values in data: affinity={affinity!r} needs entries of at least 0, and "
-            f"the least is {float(values.min()):.3g}."
-        )
     what = f"A precomputed matrix of {values.size:,} entries"
     limits.require_memory(64 * values.size, backend.free_memory(), what, "Pass a sparser graph.")
+    least = float(values.min()) if values.size else 0.0
+    if least >= 0:
+        return matrix
+    if least < -_ROUNDING * float(_finite(backend, values).max()):
+        raise ValueError(
+            f"Negative values in data: affinity={affinity!r} needs entries of at least 0, and "
+            f"the least is {least:.3g}."
+        )
+    values = backend.xp.maximum(values, 0)
+    if backend.sparse.issparse(matrix):
+        return backend.sparse.csr_matrix((values, matrix.indices, matrix.indptr), matrix.shape)
+    return values
 
 
 def _holds_distances(backend: Backend, matrix: Array) -> bool:
@@ -50,7 +64,7 @@ def _holds_distances(backend: Backend, matrix: Array) -> bool:
 def given_graph(backend: Backend, matrix: Array) -> tuple[Graph, float]:
     """(A + A') / 2 without its diagonal, and the user's weight per stored weight."""
     xp, n = backend.xp, matrix.shape[0]
-    _check_matrix(backend, matrix, "precomputed")
+    matrix = _checked_matrix(backend, matrix, "precomputed")
     if not backend.sparse.issparse(matrix):
         if _holds_distances(backend, matrix):
             raise ValueError(
@@ -84,14 +98,15 @@ def given_graph(backend: Backend, matrix: Array) -> tuple[Graph, float]:
 def _least_entries(backend: Backend, matrix: Array, k: int) -> Neighbors:
     xp, n = backend.xp, matrix.shape[0]
     if not backend.sparse.issparse(matrix):
-        distances = matrix.astype(np.float64) * unit_scale(matrix.ravel())
+        distances = matrix.astype(np.float64) * unit_scale(_finite(backend, matrix).ravel())
         distances[xp.arange(n), xp.arange(n)] = np.inf
         nearest = xp.argsort(distances, axis=1, kind="stable")[:, : min(k, n - 1)]
         squared = xp.take_along_axis(distances, nearest, 1) ** 2
+        nearest = xp.where(squared < np.inf, nearest, -1)
         return Neighbors(xp.ascontiguousarray(squared), xp.ascontiguousarray(nearest, np.int32))
     matrix.sum_duplicates()
     rows = edge_sources(backend, matrix.indptr)
-    others = rows != matrix.indices
+    others = (rows != matrix.indices) & (matrix.data < np.inf)
     rows, columns, values = rows[others], matrix.indices[others], matrix.data[others]
     ranking = xp.argsort(values, kind="stable")
     ranking = ranking[xp.argsort(rows[ranking], kind="stable")]
@@ -106,11 +121,14 @@ def _least_entries(backend: Backend, matrix: Array, k: int) -> Neighbors:
 
 
 def given_neighbors(backend: Backend, matrix: Array, k: int) -> Neighbors:
-    """Each row's k least distances to other rows. A zero that a sparse matrix stores is one."""
-    _check_matrix(backend, matrix, "precomputed_nearest_neighbors")
+    """Each row's k least distances to other rows.
+
+    A zero that a sparse matrix stores is a distance, and infinity is none.
+    """
+    matrix = _checked_matrix(backend, matrix, "precomputed_nearest_neighbors")
     values = matrix.data if backend.sparse.issparse(matrix) else matrix
     own = float(matrix.diagonal().min())
-    if own > 0 and own > float(values.min()) and own >= float(values.mean()):
+    if 0 < own < np.inf and own > float(values.min()) and own >= float(values.mean()):
         raise ValueError(
             'affinity="precomputed_nearest_neighbors" needs distances, and this matrix holds '
             'similarities: its diagonal is large. Use affinity="precomputed".'
