@@ -1,6 +1,7 @@
 """Clustering on an exact neighbour graph, on CUDA or the CPU."""
 
 from importlib import import_module
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -47,6 +48,18 @@ _HOMES = {
     "nearest_neighbors": "neighbors.queries",
     "pairwise_distances": "neighbors.queries",
 }
+
+
+def blank_estimator(name: str) -> Any:
+    """An estimator for a pickle to fill in. Stored models name this function, so it must stay.
+
+    Parameters
+    ----------
+    name : str
+        The class within this package, such as "MChameleon" or "dask.DistributedClustering".
+    """
+    kind = attrgetter(name)(import_module(__name__))
+    return kind.__new__(kind)
 
 
 def __getattr__(name: str) -> Any:

@@ -163,8 +163,10 @@ def spectrum(model: Any, ax: Axes | None = None) -> Axes:
     >>> spectrum(model).get_title()
     'Spectrum: 2 clusters'
     """
-    values = _result(model, "_eigenvalues_beyond", "SpectralClustering, MDLSC or NCNNSC")(5)
+    values = _result(model, "eigenvalues_", "SpectralClustering, MDLSC or NCNNSC")
     count, ax = model.n_clusters_, _axes(ax)
+    if len(values) <= count:
+        values = model.eigenvalues_for(count + 5)
     ranks = np.arange(1, len(values) + 1)
     ax.plot(ranks[:count], values[:count], "o", label="one per cluster")
     if len(values) > count:

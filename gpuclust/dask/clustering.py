@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClusterMixin, clone
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gpuclust import storage
 from gpuclust.dask.fit import fit_on_cluster
 from gpuclust.dask.locator import Locator
 from gpuclust.dask.partitions import Partitions, open_partitions, survey
@@ -22,7 +23,7 @@ from gpuclust.dask.tasks import (
     settle_device,
     task,
 )
-from gpuclust.estimators.base import GraphClusterer
+from gpuclust.estimators.base import GraphClusterer, draw_seed
 from gpuclust.validation import check_integer
 
 MAX_VERTICES = 500_000
@@ -34,8 +35,9 @@ _BYTES_PER_NEIGHBOR = 48  # the lists as found and as used, and the graph
 
 
 def _locator(model: GraphClusterer) -> Locator:
-    vertices = model._fitted.model.vertices
-    return Locator(vertices, vertices.backend.to_host(model._fitted.labels))
+    fitted = model.get_fit()
+    vertices = fitted.model.vertices
+    return Locator(vertices, vertices.backend.to_host(fitted.cut.labels))
 
 
 def _label(rows: np.ndarray, locator: Locator, device: str) -> np.ndarray:
@@ -45,14 +47,14 @@ def _label(rows: np.ndarray, locator: Locator, device: str) -> np.ndarray:
 
 
 def _describe(model: GraphClusterer) -> tuple[int, int]:
-    return model.n_clusters_, len(model._fitted.labels)
+    return model.n_clusters_, len(model.get_fit().model.vertices)
 
 
 def _labelled(partitions: Partitions, locator: Task, device: str) -> list[Task]:
     return [task(_label, block, locator, device) for block in partitions.blocks]
 
 
-class DistributedClustering(ClusterMixin, BaseEstimator):
+class DistributedClustering(storage.PickledByName, ClusterMixin, BaseEstimator):
     """Fit one of gpuclust's estimators to a Dask array or frame.
 
     Up to ``max_vertices`` rows, the workers share the search and one of them cuts the graph,
@@ -94,8 +96,6 @@ class DistributedClustering(ClusterMixin, BaseEstimator):
     ('representatives', True)
     """
 
-    __module__ = "gpuclust.dask"
-
     def __init__(self, estimator: GraphClusterer, max_vertices: int = MAX_VERTICES) -> None:
         self.estimator = estimator
         self.max_vertices = max_vertices
@@ -106,7 +106,7 @@ class DistributedClustering(ClusterMixin, BaseEstimator):
                 "estimator must be one of gpuclust's, such as SpectralClustering(); "
                 f"got {self.estimator!r}."
             )
-        self.estimator._check_parameters()
+        self.estimator.check_parameters()
         if get_tags(self.estimator).input_tags.pairwise:
             raise ValueError("DistributedClustering needs coordinates, not a precomputed graph.")
         check_integer("max_vertices", self.max_vertices, 2)
@@ -118,11 +118,9 @@ class DistributedClustering(ClusterMixin, BaseEstimator):
             raise ValueError(
                 f"n_clusters={estimator.n_clusters} is more than max_vertices={self.max_vertices}."
             )
-        seed = estimator.random_state
-        if seed is None or isinstance(seed, np.random.RandomState):
-            seed = (seed or np.random.RandomState()).randint(2**31)
+        seed = draw_seed(estimator.random_state)
         device = settle_device(estimator.device, shape)
-        return clone(estimator).set_params(random_state=int(seed), device=device)
+        return clone(estimator).set_params(random_state=seed, device=device)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of ``X``.
@@ -139,7 +137,7 @@ class DistributedClustering(ClusterMixin, BaseEstimator):
         seen = survey(partitions)
         estimator = self._settled((seen.n_rows, partitions.width))
         device, size = estimator.device, min(seen.n_rows, int(self.max_vertices))
-        k = max(getattr(estimator, "n_neighbors", 0), _LEAST_NEIGHBORS)
+        k = max(estimator.n_neighbors, _LEAST_NEIGHBORS)
         row_bytes = partitions.width * partitions.dtype.itemsize
         require_worker_memory(
             size * (_ROW_COPIES * row_bytes + _BYTES_PER_NEIGHBOR * min(k, size)),
@@ -201,8 +199,13 @@ class DistributedClustering(ClusterMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """The fitted estimator, without ``labels_`` or anything else that lives on a cluster."""
-        state = dict(super().__getstate__())
-        if "mode_" in state:
-            state.pop("labels_", None)
-            state.update(_model=self.estimator_, _on_workers=None)
-        return state
+        left_out = "labels_", "_on_workers", "_model", "_metric"
+        attributes = {name: value for name, value in vars(self).items() if name not in left_out}
+        return storage.pack_wrapper(attributes, self.estimator_ if "mode_" in attributes else None)
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        attributes, model = storage.unpack_wrapper(type(self), stored)
+        vars(self).update(attributes)
+        if model is not None:
+            self._on_workers, self._model = None, model
+            self._metric = model.get_fit().parameters["metric"]

@@ -1,102 +1,124 @@
-"""An ordinary fit on one worker, whose search runs on all of them.
+"""The stages of an ordinary fit as tasks, with the cluster's search in place of the estimator's.
 
-The fit stops where it first asks for neighbours. The cluster finds them, and the fit starts again
-with the lists at hand. No task waits for another, so a lost worker costs only its own tasks.
+No task waits for another, so a lost worker costs only its own tasks.
 """
 
 import warnings
 import zlib
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
-from gpuclust.backends.base import Neighbors
+from gpuclust import progress, storage
+from gpuclust.backends import select_backend
+from gpuclust.backends.base import Backend, Neighbors
 from gpuclust.dask.search import default_shard_rows, search_blocks
-from gpuclust.dask.tasks import Task, constant, keep, task
+from gpuclust.dask.tasks import Task, constant, keep, on_device, task
 from gpuclust.estimators.base import GraphClusterer
-from gpuclust.neighbors.distinct import select_rows
-from gpuclust.neighbors.search import find_neighbors, require_list_memory
-from gpuclust.neighbors.vertices import Vertices, invert_order
+from gpuclust.neighbors.search import require_list_memory
+from gpuclust.neighbors.vertices import invert_order
+from gpuclust.records import Lists, Prepared
+from gpuclust.validation import open_input
 
 
-class Wanted(NamedTuple):
-    """The search at which a fit stopped."""
+class Packed(NamedTuple):
+    """`Prepared` on the host, where it can travel between workers."""
 
-    k: int
-    n_vertices: int
-    row_bytes: int
+    vertices: storage.Stored
+    seed: int
+    by_rank: np.ndarray  # the vertices in lexicographic order, as the cluster numbers them
     checksum: int  # of the points
+    n_features: int
+    timings: dict[str, float]
+
+    def on(self, backend: Backend) -> Prepared:
+        return Prepared(storage.VERTICES.unpack(self.vertices, backend), self.seed)
 
 
-class Attempt(NamedTuple):
-    """How far a fit came."""
-
-    wanted: Wanted | None
-    warnings: list[Warning]
-    result: Any  # the points in lexicographic order if a search is wanted, else the estimator
-
-
-class _Stop(Exception):
-    """Carries an `Attempt` out of a fit."""
-
-
-def _look_up(vertices: Vertices, k: int, known: Wanted | None, found: list[Any]) -> Neighbors:
-    """The lists that the cluster ``found``, which number the vertices by their rank."""
-    backend = vertices.backend
-    require_list_memory(backend, len(vertices), k, copies=2)
-    by_rank = invert_order(backend, vertices.rank)
-    points = backend.to_host(select_rows(backend, vertices.points, by_rank))
-    wanted = Wanted(k, len(points), points[0].nbytes, zlib.crc32(points))
-    if known is None or known.k < k:
-        raise _Stop(Attempt(wanted, [], points))
-    if wanted[1:] != known[1:]:  # another kind of processor rounded the metric differently
-        return find_neighbors(backend, vertices.cells, k)[0]
-    squared = np.concatenate([part[0][:, :k] for part in found])
-    squared = backend.take_rows(backend.to_device(squared), vertices.rank)
-    ranks = np.concatenate([part[1][:, :k] for part in found], dtype=np.int32, casting="same_kind")
-    return Neighbors(squared, by_rank[backend.take_rows(backend.to_device(ranks), vertices.rank)])
+def _prepare(estimator: GraphClusterer, rows: np.ndarray, weights: np.ndarray | None) -> Packed:
+    with (
+        open_input(rows, estimator.device, estimator.n_jobs) as data,
+        progress.record(estimator.verbose, data.backend.synchronize) as timings,
+    ):
+        backend, prepared = data.backend, estimator.prepare(data, weights)
+        vertices = storage.VERTICES.pack(prepared.vertices, backend)
+        by_rank = backend.to_host(invert_order(backend, prepared.vertices.rank))
+    checksum = zlib.crc32(vertices["points"])
+    return Packed(vertices, prepared.seed, by_rank, checksum, rows.shape[1], timings)
 
 
-def _attempt(
-    estimator: GraphClusterer,
-    rows: np.ndarray,
-    weights: np.ndarray | None,
-    known: Wanted | None,
-    found: list[Any],
-) -> Attempt:
-    model = clone(estimator)
-    with warnings.catch_warnings(record=True) as caught:
+def _measure(packed: Packed) -> tuple[int, int, int]:
+    return len(packed.by_rank), packed.vertices["points"][0].nbytes, packed.checksum
+
+
+def _ranked_points(packed: Packed, start: int, stop: int) -> np.ndarray:
+    return packed.vertices["points"][packed.by_rank[start:stop]]
+
+
+def _gather(
+    estimator: GraphClusterer, packed: Packed, k: int, checksum: int, found: list[Any]
+) -> Lists:
+    """The lists that the cluster ``found`` for the points with ``checksum``, on the host."""
+    # After a worker is lost, another kind of processor may round the metric differently.
+    if not found or checksum != packed.checksum:
+        with on_device(estimator.device, estimator.n_jobs) as backend:
+            neighbors, recall = packed.on(backend).vertices.neighbors(k, estimator.search)
+            return Lists(Neighbors(*map(backend.to_host, neighbors)), recall)
+    by_rank, start = packed.by_rank, 0
+    lists = Neighbors(np.empty((len(by_rank), k)), np.empty((len(by_rank), k), np.int32))
+    for squared, ranks in found:
+        members = by_rank[start : (start := start + len(ranks))]
+        lists.squared[members], lists.indices[members] = squared, by_rank[ranks]
+    return Lists(lists)
+
+
+def _lists_on(backend: Backend, lists: Lists) -> Lists:
+    return Lists(Neighbors(*map(backend.to_device, lists.neighbors)), lists.recall)
+
+
+def _needed(estimator: GraphClusterer, packed: Packed, lists: Lists | None) -> int | None:
+    with on_device(estimator.device, estimator.n_jobs) as backend:
+        vertices = packed.on(backend).vertices
+        k = estimator.neighbors_needed(vertices, lists and _lists_on(backend, lists))
+        if k is not None:
+            k = min(k, len(vertices) - 1)
+            require_list_memory(backend, len(vertices), k, copies=2)
+        return k
+
+
+def _finish(
+    estimator: GraphClusterer, packed: Packed, lists: Lists, search_seconds: float
+) -> tuple[GraphClusterer, list[Any]]:
+    """The fitted copy, and the warnings that its stages gave."""
+    with (
+        warnings.catch_warnings(record=True) as caught,
+        on_device(estimator.device, estimator.n_jobs) as backend,
+        progress.record(estimator.verbose, backend.synchronize) as timings,
+    ):
         warnings.simplefilter("always", UserWarning)
-        try:
-            model._fit(rows, weights, lambda vertices, k: _look_up(vertices, k, known, found))
-        except _Stop as stop:
-            return stop.args[0]
-    return Attempt(None, [entry.message for entry in caught], model)  # type: ignore[misc]
-
-
-def _report(attempt: Attempt) -> tuple[Wanted | None, list[Warning]]:
-    return attempt.wanted, attempt.warnings
-
-
-def _slice(attempt: Attempt, start: int, stop: int) -> np.ndarray:
-    return attempt.result[start:stop]
+        timings.update(packed.timings, search=search_seconds)
+        model = estimator.build_graph(packed.on(backend), _lists_on(backend, lists))
+        cut = estimator.cut_graph(model, estimator.n_clusters)
+        fitted = clone(estimator).keep_fit(model, cut, select_backend("cpu"), timings)
+    fitted.n_features_in_ = packed.n_features
+    return fitted, [entry.message for entry in caught]
 
 
 def fit_on_cluster(estimator: GraphClusterer, rows: Task, weights: Task | None) -> Task:
     """The fitted copy of ``estimator``, held by a worker. Its device and seed must be settled."""
-    shared = constant(estimator)
-    wanted: Wanted | None = None
-    found: list[Task] = []
-    while True:
-        [attempt] = keep([task(_attempt, shared, rows, weights, wanted, found)])
-        wanted, raised = task(_report, attempt).compute()
-        if wanted is None:
-            for warning in raised:
-                warnings.warn(warning, stacklevel=3)
-            return attempt[2]
-        k, n_vertices, row_bytes, _ = wanted
+    shared, lists = constant(estimator), None
+    [packed] = keep([task(_prepare, shared, rows, weights)])
+    n_vertices, row_bytes, checksum = task(_measure, packed).compute()
+    began = perf_counter()
+    while (k := task(_needed, shared, packed, lists).compute()) is not None:
         shard_rows = default_shard_rows(n_vertices, row_bytes, k)
         starts = [*range(0, n_vertices, shard_rows), n_vertices]
-        blocks = [task(_slice, attempt, start, start + shard_rows) for start in starts[:-1]]
-        found = search_blocks(blocks, starts, k, shard_rows, estimator.device)
+        blocks = [task(_ranked_points, packed, start, start + shard_rows) for start in starts[:-1]]
+        found = search_blocks(blocks, starts, k, shard_rows, estimator.device) if k else []
+        [lists] = keep([task(_gather, shared, packed, k, checksum, found)])
+    [finished] = keep([task(_finish, shared, packed, lists, perf_counter() - began)])
+    for warning in finished[1].compute():
+        warnings.warn(warning, stacklevel=3)
+    return finished[0]

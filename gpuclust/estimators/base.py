@@ -11,34 +11,44 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust import progress
+from gpuclust import progress, storage
 from gpuclust.backends import DEVICES, is_device_array, select_backend
-from gpuclust.backends.base import Array
-from gpuclust.estimators.fitted import FORMAT, Cut, Fitted, Model, restore, store
+from gpuclust.backends.base import Array, Backend
 from gpuclust.graph.components import membership_strength, number_by_size
+from gpuclust.graph.precomputed import given_graph, given_neighbors
 from gpuclust.neighbors.metric import METRICS
-from gpuclust.neighbors.vertices import Searcher, Vertices, make_vertices
+from gpuclust.neighbors.vertices import Vertices, abstract_vertices, make_vertices
+from gpuclust.records import Cut, Fitted, Lists, Model, Prepared
 from gpuclust.validation import (
     Input,
     as_rows,
     as_weights,
     check_choice,
     check_integer,
+    check_real,
     move,
     open_input,
 )
 
+PRECOMPUTED = ("precomputed", "precomputed_nearest_neighbors")
+"""The values of ``affinity`` under which ``X`` holds similarities, or distances."""
 
-class GraphClusterer(ClusterMixin, BaseEstimator, ABC):
+_MOST_LEVELS = 6
+
+
+class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
     """Builds a graph on the distinct rows, and cuts it.
 
-    A subclass has the parameters below, extends `_check_parameters`, and supplies `_build` and
-    `_cut`. Its own fitted attributes are properties over `_state`, through `_per_row` and
-    `_export`. A public subclass sets ``__module__ = "gpuclust"``, the name that pickles hold.
+    `fit` runs `prepare`, `find_neighbors`, `build_graph` and `cut_graph`, which each turn one of
+    `gpuclust.records` into the next and leave the estimator alone, and ends with `keep_fit`.
+    A subclass has the parameters below, extends `check_parameters`, and supplies `build_graph`
+    and `_cut`. Its own fitted attributes are properties over `get_fit`.
     """
 
     n_clusters: int | str
+    resolution: float
     metric: str
+    n_neighbors: int
     min_cluster_size: int | None
     search: str
     device: str
@@ -46,22 +56,17 @@ class GraphClusterer(ClusterMixin, BaseEstimator, ABC):
     n_jobs: int | None
     verbose: bool | int | None
 
-    @abstractmethod
-    def _build(self, vertices: Vertices) -> Model:
-        """Search and build the graph, perhaps of one vertex. Sets ``state["recall"]``."""
-
-    @abstractmethod
-    def _cut(self, model: Model, n_clusters: int | None) -> Cut:
-        """Cut into 1 to ``len(vertices)`` clusters, or choose the count. Leaves ``model`` alone."""
-
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's ``locals()`` unchanged, as scikit-learn requires."""
         for name, value in arguments.items():
             if name != "self":
                 setattr(self, name, value)
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
+        """Raise a ``ValueError`` that names the first bad parameter."""
         check_integer("n_clusters", self.n_clusters, also=["auto"])
+        check_real("resolution", self.resolution)
+        check_integer("n_neighbors", self.n_neighbors)
         check_choice("metric", self.metric, METRICS)
         check_integer("min_cluster_size", self.min_cluster_size, also=[None])
         check_choice("search", self.search, ("exact", "approximate"))
@@ -71,23 +76,64 @@ class GraphClusterer(ClusterMixin, BaseEstimator, ABC):
         if not isinstance(self.verbose, bool):
             check_integer("verbose", self.verbose, 0, also=[None])
 
+    @property
+    def _precomputed(self) -> str | None:
+        affinity = getattr(self, "affinity", None)
+        return affinity if affinity in PRECOMPUTED else None
+
     def _open(self, X: Any) -> AbstractContextManager[Input]:
-        return open_input(X, self.device, self.n_jobs)
+        zeros_are_distances = self._precomputed == "precomputed_nearest_neighbors"
+        return open_input(X, self.device, self.n_jobs, keep_zeros=zeros_are_distances)
 
-    def _make_model(self, data: Input, weights: Array | None, searcher: Searcher | None) -> Model:
-        vertices = make_vertices(data.backend, data.rows, self.metric, weights)
-        vertices.searcher = searcher
-        model = self._build(vertices)
-        vertices.searcher = None
-        return model
+    def prepare(self, data: Input, sample_weight: Any = None) -> Prepared:
+        """The first stage: fit the metric to ``data``, and collapse equal rows into vertices.
 
-    def _rng(self) -> np.random.Generator:
-        seed = self.random_state
-        is_legacy = isinstance(seed, np.random.RandomState)
-        return np.random.default_rng(seed.randint(2**31) if is_legacy else seed)
+        ``sample_weight`` is that of `fit`.
+        """
+        backend, n_rows, seed = data.backend, data.rows.shape[0], draw_seed(self.random_state)
+        weights = as_weights(backend, sample_weight, n_rows)
+        _check_count(self.n_clusters, n_rows, weights)
+        if self._precomputed:
+            return Prepared(abstract_vertices(backend, n_rows, weights), seed, data.rows)
+        return Prepared(make_vertices(backend, data.rows, self.metric, weights), seed)
 
-    def _divide(self, model: Model, n_clusters: int | str) -> tuple[Cut, int]:
-        """`_cut`, with labels numbered by falling size, and their count."""
+    def neighbors_needed(self, vertices: Vertices, lists: Lists | None) -> int | None:
+        """The length of the lists to search ``vertices`` for next; None if ``lists`` will do.
+
+        A search that runs elsewhere calls this in a loop, as `find_neighbors` does.
+        """
+        return self.n_neighbors if lists is None else None
+
+    def find_neighbors(self, prepared: Prepared) -> Lists:
+        """The second stage: search the vertices of ``prepared``, as often as the method needs."""
+        vertices, lists = prepared.vertices, None
+        if self._precomputed == "precomputed":
+            return Lists(*vertices.neighbors(0))
+        if self._precomputed:
+            with progress.stage("graph"):
+                return Lists(given_neighbors(vertices.backend, prepared.matrix, self.n_neighbors))
+        while (k := self.neighbors_needed(vertices, lists)) is not None:
+            lists = None  # freed before the wider ones are made
+            lists = Lists(*vertices.neighbors(k, self.search))
+        assert lists is not None
+        return lists
+
+    @abstractmethod
+    def build_graph(self, prepared: Prepared, lists: Lists) -> Model:
+        """The third stage: the graph of ``lists`` on ``prepared``, perhaps of one vertex."""
+
+    def _given_model(self, prepared: Prepared) -> Model:
+        """The model under ``affinity="precomputed"``."""
+        with progress.stage("graph"):
+            graph, unit = given_graph(prepared.vertices.backend, prepared.matrix)
+        return Model(prepared.vertices, graph, prepared.seed, weight_unit=unit)
+
+    @abstractmethod
+    def _cut(self, model: Model, n_clusters: int | None) -> Cut:
+        """Cut into 1 to ``len(vertices)`` clusters in any numbering, or choose the count."""
+
+    def cut_graph(self, model: Model, n_clusters: int | str) -> Cut:
+        """The last stage: ``model`` in ``n_clusters`` (or "auto"), numbered by falling size."""
         vertices = model.vertices
         wanted = None if n_clusters == "auto" else int(n_clusters)
         cut = self._cut(model, None if wanted is None else min(wanted, len(vertices)))
@@ -99,7 +145,23 @@ class GraphClusterer(ClusterMixin, BaseEstimator, ABC):
                 reason = "the rest would be noise, or under min_cluster_size"
             message = f"Found {count} of the {wanted} clusters asked for: {reason}."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return cut._replace(labels=labels), count
+        return cut._replace(labels=labels)
+
+    def keep_fit(self, model: Model, cut: Cut, home: Backend, timings: dict[str, float]) -> Self:
+        """Become the fit of ``model`` and ``cut``, whose stages took ``timings``.
+
+        Per-row results go to the backend ``home``.
+        """
+        self._fitted = Fitted(model, cut, self.get_params(), home)
+        self.labels_, self.n_clusters_ = self._per_row(cut.labels), int(cut.labels.max()) + 1
+        self.cluster_count_scores_, self.recall_ = cut.scores, float(model.recall)
+        self.device_, self.timings_ = model.vertices.backend.name, timings
+        return self
+
+    def get_fit(self) -> Fitted:
+        """The records that `keep_fit` kept."""
+        check_is_fitted(self)
+        return self._fitted
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of ``X``.
@@ -113,27 +175,16 @@ class GraphClusterer(ClusterMixin, BaseEstimator, ABC):
             An integer weight equals repeating the row. Rows of weight 0 are left out of the
             fit, and labelled as by `predict`.
         """
-        return self._fit(X, sample_weight, None)
-
-    def _fit(self, X: Any, sample_weight: Any, searcher: Searcher | None) -> Self:
-        self._check_parameters()
+        self.check_parameters()
         with (
             self._open(X) as data,
             progress.record(self.verbose, data.backend.synchronize) as timings,
         ):
-            n_rows = data.rows.shape[0]
-            weights = as_weights(data.backend, sample_weight, n_rows)
-            _check_count(self.n_clusters, n_rows, weights)
-            model = self._make_model(data, weights, searcher)
-            cut, count = self._divide(model, self.n_clusters)
-            labels = data.export(cut.labels[model.vertices.of_row])
-        self._check_columns(X, data.rows, reset=True)
-        model = model._replace(state=model.state | cut.state)
-        self._fitted = Fitted(model, cut.labels, self.get_params(), data.home)
-        self.labels_, self.n_clusters_, self.cluster_count_scores_ = labels, count, cut.scores
-        self.recall_ = float(model.state.get("recall", 1.0))
-        self.device_, self.timings_ = data.backend.name, timings
-        return self
+            prepared = self.prepare(data, sample_weight)
+            model = self.build_graph(prepared, self.find_neighbors(prepared))
+            cut = self.cut_graph(model, self.n_clusters)
+            self._check_columns(X, data.rows, reset=True)
+            return self.keep_fit(model, cut, data.home, timings)
 
     def _check_columns(self, X: Any, rows: Array, reset: bool) -> None:
         """Record the columns' number and names, or hold them against those of the fit."""
@@ -153,39 +204,43 @@ class GraphClusterer(ClusterMixin, BaseEstimator, ABC):
             rows = as_rows(backend, X)
             self._check_columns(X, rows, reset=False)
             with progress.record(self.verbose, backend.synchronize), progress.stage("predict"):
-                labels = fitted.labels[vertices.locate(rows)]
+                labels = fitted.cut.labels[vertices.locate(rows)]
             return move(labels, backend, select_backend("cuda" if on_device else "cpu"))
 
     def labels_for(self, n_clusters: int | str) -> Array:
         """The training rows' labels for another count, or ``"auto"``, with no new search.
 
-        The model is not changed.
+        They are those of a fresh fit with ``n_clusters``. The model is not changed.
         """
         check_integer("n_clusters", n_clusters, also=["auto"])
         with self._session() as fitted:
             vertices = fitted.model.vertices
             _check_count(n_clusters, len(vertices.of_row), None)
-            as_fitted = type(self)(**fitted.parameters)
             with progress.record(self.verbose, vertices.backend.synchronize):
-                return self._per_row(as_fitted._divide(fitted.model, n_clusters)[0].labels)
+                return self._per_row(self._as_fitted().cut_graph(fitted.model, n_clusters).labels)
+
+    @property
+    def levels_(self) -> list[int]:
+        """Up to six counts worth a look, coarse to fine, with `n_clusters_` among them."""
+        cut = self.get_fit().cut
+        others = [count for count in cut.levels or _peaks(cut.scores) if count != self.n_clusters_]
+        return sorted([self.n_clusters_, *map(int, others[: _MOST_LEVELS - 1])])
 
     @property
     def probabilities_(self) -> Array:
         """Per row, the share of its edge weight that stays inside its cluster."""
         with self._session() as fitted:
-            vertices, graph, _ = fitted.model
-            return self._per_row(membership_strength(vertices.backend, graph, fitted.labels))
+            backend, graph = fitted.model.vertices.backend, fitted.model.graph
+            return self._per_row(membership_strength(backend, graph, fitted.cut.labels))
 
     @contextmanager
     def _session(self) -> Iterator[Fitted]:
-        check_is_fitted(self)
-        with self._fitted.model.vertices.backend.session(self.n_jobs):
+        with self.get_fit().model.vertices.backend.session(self.n_jobs):
             yield self._fitted
 
-    @property
-    def _state(self) -> dict[str, Any]:
-        check_is_fitted(self)
-        return self._fitted.model.state
+    def _as_fitted(self, **changes: Any) -> Self:
+        """An unfitted copy with the parameters of the fit, whatever `set_params` did since."""
+        return type(self)(**self.get_fit().parameters | changes)
 
     def _export(self, array: Array) -> Any:
         return move(array, self._fitted.model.vertices.backend, self._fitted.home)
@@ -199,6 +254,9 @@ class GraphClusterer(ClusterMixin, BaseEstimator, ABC):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self.metric in ("euclidean", "cosine")
+        if self._precomputed:
+            tags.input_tags.pairwise = tags.input_tags.positive_only = True
+            tags.input_tags.sparse = True
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -206,17 +264,28 @@ class GraphClusterer(ClusterMixin, BaseEstimator, ABC):
         fitted = attributes.pop("_fitted", None)
         if fitted is not None:
             attributes["labels_"] = fitted.home.to_host(self.labels_)
-        return {"format": FORMAT, "attributes": attributes, "fitted": fitted and store(fitted)}
+        return storage.pack_estimator(attributes, fitted)
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        if stored["format"] > FORMAT:
-            raise ValueError(
-                f"This model is stored in format {stored['format']}, and this release of gpuclust "
-                f"reads formats up to {FORMAT}. Upgrade gpuclust."
-            )
-        self.__dict__.update(stored["attributes"])
-        if stored["fitted"] is not None:
-            self._fitted = restore(stored["fitted"])
+        attributes, fitted = storage.unpack_estimator(type(self), stored)
+        self.__dict__.update(attributes)
+        if fitted is not None:
+            self._fitted = fitted
+
+
+def draw_seed(random_state: Any) -> int:
+    """An integer as it is; otherwise one drawn from the ``RandomState``, or from fresh entropy."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int((random_state or np.random.RandomState()).randint(2**31))
+    return int(random_state)
+
+
+def _peaks(scores: dict[int, float]) -> list[int]:
+    """The counts above 1 that score higher than the candidates beside them, best first."""
+    counts = sorted(scores)
+    padded = [-np.inf, *(scores[count] for count in counts), -np.inf]
+    peaks = [c for i, c in enumerate(counts) if c > 1 and padded[i] < padded[i + 1] > padded[i + 2]]
+    return sorted(peaks, key=lambda count: -scores[count])
 
 
 def _check_count(n_clusters: int | str, n_rows: int, weights: Array | None) -> None:

@@ -2,14 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from gpuclust import progress
-from gpuclust.backends.base import Graph
-from gpuclust.estimators.fitted import Model
 from gpuclust.estimators.merging import TreeClusterer
+from gpuclust.graph.affinity import intrinsic_dimension
 from gpuclust.hierarchy import heap, metis
 from gpuclust.hierarchy.subclusters import group_vertices, host_matrix, reciprocal_graph
 from gpuclust.hierarchy.tree import Tree, grow_tree, require_exact
-from gpuclust.neighbors.vertices import Vertices
+from gpuclust.records import Lists, Model, Prepared
 from gpuclust.validation import check_integer, check_real
 
 _USUAL_PARTITIONS = 256
@@ -27,6 +28,8 @@ class Chameleon(TreeClusterer):
     ----------
     n_clusters : int or "auto", default=2
         The number of clusters. "auto" applies the gap rule of `MChameleon`.
+    resolution : float, default=1.0
+        Under "auto", higher gives more clusters and lower gives fewer.
     n_neighbors : int, default=10
         Neighbours in the graph, not counting the point itself. An edge weighs 1 / distance.
     n_partitions : int or "auto", default="auto"
@@ -53,6 +56,8 @@ class Chameleon(TreeClusterer):
     labels_ : array of shape (n_samples,)
         Clusters, numbered by falling size.
     n_clusters_ : int
+    levels_ : list of int
+        Up to six counts worth a look, coarse to fine; `labels_for` gives each.
     cluster_count_scores_ : dict of int to float
         The score of each candidate count; empty if the count was given.
     subcluster_labels_ : array of shape (n_samples,)
@@ -77,12 +82,11 @@ class Chameleon(TreeClusterer):
     [300, 300]
     """
 
-    __module__ = "gpuclust"
-
     def __init__(
         self,
         n_clusters: int | str = 2,
         *,
+        resolution: float = 1.0,
         n_neighbors: int = 10,
         n_partitions: int | str = "auto",
         alpha: float = 2.0,
@@ -94,27 +98,26 @@ class Chameleon(TreeClusterer):
         n_jobs: int | None = None,
         verbose: bool | int | None = None,
     ) -> None:
-        self.n_clusters = n_clusters
-        self.n_neighbors = n_neighbors
-        self.n_partitions = n_partitions
-        self.alpha = alpha
-        self.min_cluster_size = min_cluster_size
-        self.metric = metric
-        self.search = search
-        self.device = device
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._keep(locals())
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        check_integer("n_neighbors", self.n_neighbors)
+    n_partitions: int | str
+    alpha: float
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
         check_integer("n_partitions", self.n_partitions, also=["auto"])
         check_real("alpha", self.alpha, zero=True)
         metis.require_pymetis()
 
-    def _tree(self, vertices: Vertices, graph: Graph, n_partitions: int) -> Tree:
-        backend, seed = vertices.backend, int(self._rng().integers(2**31))
+    def _parts(self, model: Model, n_clusters: int) -> int:
+        if self.n_partitions != "auto":
+            return int(self.n_partitions)
+        usual = min(_USUAL_PARTITIONS, len(model.vertices) // _LEAST_PARTITION)
+        return max(usual, _PARTITIONS_PER_CLUSTER * n_clusters)
+
+    def _tree(self, model: Model, n_partitions: int) -> Tree:
+        vertices, graph, backend = model.vertices, model.graph, model.vertices.backend
+        seed = int(np.random.default_rng(model.seed).integers(2**31))
         require_exact(
             metis.count_parts(len(vertices), n_partitions),
             "Lower n_partitions or n_clusters, or use MChameleon.",
@@ -127,18 +130,21 @@ class Chameleon(TreeClusterer):
             bisections = metis.Bisections(matrix, labels, seed)
             return grow_tree(vertices, groups, heap.BISECTION, self.alpha, bisections)
 
-    def _build(self, vertices: Vertices) -> Model:
-        neighbors, recall = vertices.neighbors(self.n_neighbors, self.search)
+    def build_graph(self, prepared: Prepared, lists: Lists) -> Model:
+        backend = prepared.vertices.backend
         with progress.stage("graph"):
-            graph = reciprocal_graph(vertices.backend, neighbors, self.n_neighbors)
-        if self.n_partitions == "auto":
-            n_partitions = min(_USUAL_PARTITIONS, len(vertices) // _LEAST_PARTITION)
-            n_clusters = 1 if self.n_clusters == "auto" else int(self.n_clusters)
-            n_partitions = max(n_partitions, _PARTITIONS_PER_CLUSTER * n_clusters)
-        else:
-            n_partitions = int(self.n_partitions)
-        tree = self._tree(vertices, graph, n_partitions)
-        return Model(vertices, graph, tree._asdict() | {"recall": recall})
+            graph = reciprocal_graph(backend, lists.neighbors, self.n_neighbors)
+        dimension = intrinsic_dimension(backend, lists.neighbors)
+        model = Model(prepared.vertices, graph, prepared.seed, lists.recall, dimension)
+        usual = self._parts(model, 1)
+        if self.n_clusters != "auto" and self._parts(model, int(self.n_clusters)) > usual:
+            return model  # this fit would not use the usual tree
+        return model._replace(tree=self._tree(model, usual))
 
-    def _finer_tree(self, vertices: Vertices, graph: Graph, n_clusters: int) -> Tree:
-        return self._tree(vertices, graph, _PARTITIONS_PER_CLUSTER * n_clusters)
+    def _tree_for(self, model: Model, n_clusters: int) -> Tree:
+        parts, tree = self._parts(model, n_clusters), model.tree
+        if tree is None or parts != self._parts(model, 1):
+            tree = self._tree(model, parts)
+        if n_clusters > tree.n_leaves:
+            tree = self._tree(model, _PARTITIONS_PER_CLUSTER * n_clusters)
+        return tree

@@ -6,9 +6,9 @@ import numpy as np
 
 from gpuclust import progress
 from gpuclust.backends.base import Array, Graph, Neighbors
-from gpuclust.estimators.fitted import Cut, Model
-from gpuclust.estimators.merging import TreeClusterer, stored_tree
-from gpuclust.graph.affinity import Adaptive, adaptive_graph
+from gpuclust.estimators.base import PRECOMPUTED
+from gpuclust.estimators.merging import TreeClusterer
+from gpuclust.graph.affinity import Adaptive, adaptive_graph, intrinsic_dimension
 from gpuclust.graph.components import least_cluster_mass
 from gpuclust.hierarchy import heap
 from gpuclust.hierarchy.cut import cut_level, modularity_scores
@@ -21,9 +21,11 @@ from gpuclust.hierarchy.subclusters import (
 )
 from gpuclust.hierarchy.tree import Tree, grow_tree, require_exact
 from gpuclust.neighbors.vertices import Vertices
+from gpuclust.records import Cut, Lists, Model, Prepared
 from gpuclust.validation import check_choice, check_integer, check_real
 
 _SIMILARITIES = {"conductance": heap.CONDUCTANCE, "relative": heap.RELATIVE}
+_RECIPROCAL = ("mutual", "union")
 
 # A greedy merge cannot average over many paths as an eigenvector does, so a softer kernel, which
 # gives a single chance hole less say, suits it better.
@@ -40,14 +42,17 @@ class MChameleon(TreeClusterer):
     ----------
     n_clusters : int or "auto", default="auto"
         The number of clusters; "auto" leaves it to the rule that ``cut`` names.
+    resolution : float, default=1.0
+        Under "auto", higher gives more clusters and lower gives fewer.
     n_neighbors : int, default=15
         Neighbours in the graph whose edges decide the merges, not counting the point itself.
     n_mutual : int, default=2
         Sub-clusters are the components of the mutual graph of this many neighbours (the paper's
         k). At most ``n_neighbors``.
-    affinity : {"adaptive", "mutual", "union"}, default="adaptive"
-        Locally scaled, density-aware weights; or the reciprocal of the distance, on the mutual
-        or the union graph.
+    affinity : str, default="adaptive"
+        "adaptive" (locally scaled, density-aware weights); "mutual" or "union" (the reciprocal of
+        the distance, on that graph); "precomputed" (``X`` holds similarities) or
+        "precomputed_nearest_neighbors" (``X`` holds distances).
     similarity : {"conductance", "relative"}, default="conductance"
         The weight between two clusters over their degree sums, the lesser to the power 3/4 and the
         greater to 1/4; or the paper's relative interconnectivity times relative closeness to the
@@ -63,7 +68,7 @@ class MChameleon(TreeClusterer):
         the sub-clusters as they are, and merges exactly throughout.
     refine_steps : int, default=20
         After the cut, labels diffuse this many steps along the edges, which smooths the borders.
-        Used only by ``affinity="adaptive"``. With 0, clusters are unions of sub-clusters.
+        Not used by the "mutual" and "union" graphs. With 0, clusters are unions of sub-clusters.
     min_cluster_size : int, optional
         Smaller groups join the nearest cluster. By default, a tenth of an even split.
     metric : str, default="euclidean"
@@ -82,6 +87,8 @@ class MChameleon(TreeClusterer):
     labels_ : array of shape (n_samples,)
         Clusters, numbered by falling size.
     n_clusters_ : int
+    levels_ : list of int
+        Up to six counts worth a look, coarse to fine; `labels_for` gives each.
     cluster_count_scores_ : dict of int to float
         The score of each candidate count; empty if the count was given.
     subcluster_labels_ : array of shape (n_samples,)
@@ -110,12 +117,11 @@ class MChameleon(TreeClusterer):
     4
     """
 
-    __module__ = "gpuclust"
-
     def __init__(
         self,
         n_clusters: int | str = "auto",
         *,
+        resolution: float = 1.0,
         n_neighbors: int = 15,
         n_mutual: int = 2,
         affinity: str = "adaptive",
@@ -132,22 +138,15 @@ class MChameleon(TreeClusterer):
         n_jobs: int | None = None,
         verbose: bool | int | None = None,
     ) -> None:
-        self.n_clusters = n_clusters
-        self.n_neighbors = n_neighbors
-        self.n_mutual = n_mutual
-        self.affinity = affinity
-        self.similarity = similarity
-        self.alpha = alpha
-        self.cut = cut
-        self.max_subclusters = max_subclusters
-        self.refine_steps = refine_steps
-        self.min_cluster_size = min_cluster_size
-        self.metric = metric
-        self.search = search
-        self.device = device
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._keep(locals())
+
+    n_mutual: int
+    affinity: str
+    similarity: str
+    alpha: float
+    cut: str
+    max_subclusters: int | None
+    refine_steps: int
 
     @classmethod
     def as_published(cls, n_clusters: int | str = "auto", **parameters: Any) -> Self:
@@ -173,15 +172,14 @@ class MChameleon(TreeClusterer):
         }
         return cls(n_clusters, **published | parameters)
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        check_integer("n_neighbors", self.n_neighbors)
+    def check_parameters(self) -> None:
+        super().check_parameters()
         check_integer("n_mutual", self.n_mutual)
         if self.n_mutual > self.n_neighbors:
             raise ValueError(
                 f"n_mutual={self.n_mutual} must be at most n_neighbors={self.n_neighbors}."
             )
-        check_choice("affinity", self.affinity, ("adaptive", "mutual", "union"))
+        check_choice("affinity", self.affinity, ("adaptive", *_RECIPROCAL, *PRECOMPUTED))
         check_choice("similarity", self.similarity, _SIMILARITIES)
         check_real("alpha", self.alpha, zero=True)
         check_choice("cut", self.cut, ("gap", "mc"))
@@ -189,35 +187,42 @@ class MChameleon(TreeClusterer):
         check_integer("refine_steps", self.refine_steps, 0)
 
     def _graph(self, vertices: Vertices, neighbors: Neighbors) -> Graph:
-        if self.affinity == "adaptive":
+        if self.affinity not in _RECIPROCAL:
             return adaptive_graph(vertices.backend, neighbors, self.n_neighbors, _WEIGHTS)
         n_mutual = self.n_mutual if self.affinity == "mutual" else None
         return reciprocal_graph(vertices.backend, neighbors, self.n_neighbors, n_mutual)
 
-    def _tree(
-        self, vertices: Vertices, graph: Graph, labels: Array, count: int, n_wanted: int | None
-    ) -> Tree:
+    def _tree(self, model: Model, leaves: tuple[Array, int] | None, n_wanted: int | None) -> Tree:
+        """The tree over sub-clusters (labels and their count), or else over single vertices."""
+        vertices, backend = model.vertices, model.vertices.backend
+        labels, count = leaves or (backend.xp.arange(len(vertices), dtype=np.int32), len(vertices))
         advice = "Lower max_subclusters (its default is 2000) or n_clusters."
         require_exact(min(count, n_wanted or count), advice)
-        groups = group_vertices(vertices.backend, graph, labels, count, n_wanted)
-        return grow_tree(vertices, groups, _SIMILARITIES[self.similarity], self.alpha)
-
-    def _build(self, vertices: Vertices) -> Model:
-        neighbors, recall = vertices.neighbors(self.n_neighbors, self.search)
-        with progress.stage("graph"):
-            graph = self._graph(vertices, neighbors)
-            labels, count = mutual_subclusters(vertices.backend, neighbors, self.n_mutual)
-            if self.max_subclusters is not None:
-                labels, count = dissolve_strands(vertices.backend, neighbors, labels, count)
-        del neighbors
         with progress.stage("merge"):
-            tree = self._tree(vertices, graph, labels, count, self.max_subclusters)
-        return Model(vertices, graph, tree._asdict() | {"recall": recall})
+            groups = group_vertices(backend, model.graph, labels, count, n_wanted)
+            return grow_tree(vertices, groups, _SIMILARITIES[self.similarity], self.alpha)
 
-    def _finer_tree(self, vertices: Vertices, graph: Graph, n_clusters: int) -> Tree:
-        alone = vertices.backend.xp.arange(len(vertices), dtype=np.int32)
+    def build_graph(self, prepared: Prepared, lists: Lists) -> Model:
+        vertices, backend, leaves = prepared.vertices, prepared.vertices.backend, None
+        with progress.stage("graph"):
+            if self.affinity == "precomputed":
+                model = self._given_model(prepared)
+            else:
+                graph = self._graph(vertices, lists.neighbors)
+                dimension = intrinsic_dimension(backend, lists.neighbors)
+                model = Model(vertices, graph, prepared.seed, lists.recall, dimension)
+            if lists.width:
+                leaves = mutual_subclusters(backend, lists.neighbors, self.n_mutual)
+                if self.max_subclusters is not None:
+                    leaves = dissolve_strands(backend, lists.neighbors, *leaves)
+        del lists
+        return model._replace(tree=self._tree(model, leaves, self.max_subclusters))
+
+    def _tree_for(self, model: Model, n_clusters: int) -> Tree:
+        if model.tree is not None and n_clusters <= model.tree.n_leaves:
+            return model.tree
         n_wanted = self.max_subclusters and max(self.max_subclusters, 4 * n_clusters)
-        return self._tree(vertices, graph, alone, len(vertices), n_wanted)
+        return self._tree(model, None, n_wanted)
 
     def _choose(self, vertices: Vertices, tree: Tree) -> tuple[np.ndarray, dict[int, float]]:
         if self.cut == "gap":
@@ -230,10 +235,10 @@ class MChameleon(TreeClusterer):
 
     def _cut(self, model: Model, n_clusters: int | None) -> Cut:
         cut = super()._cut(model, n_clusters)
-        if self.affinity != "adaptive" or self.refine_steps == 0:
+        if self.affinity in _RECIPROCAL or self.refine_steps == 0:
             return cut
         with progress.stage("refine"):
-            vertices, graph, _ = model
+            vertices, graph = model.vertices, model.graph
             least = least_cluster_mass(vertices, len(vertices), self.min_cluster_size)
             labels = refine_labels(vertices, graph, cut.labels, self.refine_steps, least)
         return cut._replace(labels=labels)
@@ -241,4 +246,4 @@ class MChameleon(TreeClusterer):
     @property
     def mc_modularity_(self) -> dict[int, float]:
         """MC modularity of each level of the tree, by its number of clusters."""
-        return modularity_scores(stored_tree(self._state))
+        return modularity_scores(self._fitted_tree)

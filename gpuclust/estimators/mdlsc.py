@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.estimators.spectral import SpectralClustering
 
@@ -25,12 +24,11 @@ class MDLSC(SpectralClustering):
     True
     """
 
-    __module__ = "gpuclust"
-
     def __init__(
         self,
         n_clusters: int | str = "auto",
         *,
+        resolution: float = 1.0,
         metric: str = "weighted_mahalanobis",
         affinity: str = "adaptive",
         n_neighbors: int = 15,
@@ -73,8 +71,7 @@ class MDLSC(SpectralClustering):
     @property
     def correlation_(self) -> np.ndarray:
         """R, as a NumPy array. A constant column's row and column are zero."""
-        check_is_fitted(self)
-        metric = self._fitted.model.vertices.metric
+        metric = self.get_fit().model.vertices.metric
         if metric is None or metric.correlation is None:
             raise AttributeError("correlation_ exists only under the two Mahalanobis metrics.")
         return metric.correlation

@@ -6,12 +6,12 @@ import numpy as np
 
 from gpuclust import progress
 from gpuclust.backends.base import Array
-from gpuclust.estimators.fitted import Cut, Model
 from gpuclust.estimators.spectral_base import SpectralCutter
 from gpuclust.graph import affinity as graphs
 from gpuclust.graph.core import NOISE_RULES, core_natural, find_noise, spread_graph
-from gpuclust.neighbors.natural import find_natural
+from gpuclust.neighbors.natural import natural_width, read_natural
 from gpuclust.neighbors.vertices import Vertices
+from gpuclust.records import Cut, Lists, Model, NoiseCutting, Prepared
 from gpuclust.spectral.cut import score_graph
 from gpuclust.validation import check_choice, check_integer, check_real
 
@@ -29,6 +29,8 @@ class NCNNSC(SpectralCutter):
     Parameters
     ----------
     n_clusters : int or "auto", default="auto"
+    resolution : float, default=1.0
+        Under "auto", higher gives more clusters and lower gives fewer.
     noise : {"assign", "label"}, default="assign"
         Give a noise row the label of the nearest core row, or -1.
     alpha : float, default=1.0
@@ -62,13 +64,10 @@ class NCNNSC(SpectralCutter):
     (2, -1)
     """
 
-    __module__ = "gpuclust"
-
     noise: str
     alpha: float
     noise_rule: str
     max_sup: int | None
-    n_neighbors: int
     affinity: str
     gamma: float | None
 
@@ -76,6 +75,7 @@ class NCNNSC(SpectralCutter):
         self,
         n_clusters: int | str = "auto",
         *,
+        resolution: float = 1.0,
         noise: str = "assign",
         alpha: float = 1.0,
         noise_rule: str = "local",
@@ -116,78 +116,84 @@ class NCNNSC(SpectralCutter):
         }
         return cls(n_clusters, **published | parameters)
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_parameters(self) -> None:
+        super().check_parameters()
         check_choice("noise", self.noise, ("assign", "label"))
         check_real("alpha", self.alpha, zero=True)
         check_choice("noise_rule", self.noise_rule, NOISE_RULES)
         check_integer("max_sup", self.max_sup, also=[None])
-        check_integer("n_neighbors", self.n_neighbors)
         check_choice("affinity", self.affinity, ("adaptive", "gaussian"))
         check_real("gamma", self.gamma, also=[None])
 
-    def _build(self, vertices: Vertices) -> Model:
-        backend = vertices.backend
-        with progress.stage("search"):
-            natural = find_natural(
-                vertices,
-                max_sup=self.max_sup,
-                at_least=self.n_neighbors * 3 // 2,  # room to lose neighbours to the noise
-                search=self.search,
-            )
+    def neighbors_needed(self, vertices: Vertices, lists: Lists | None) -> int | None:
+        at_least = self.n_neighbors * 3 // 2  # room to lose neighbours to the noise
+        neighbors = None if lists is None else lists.neighbors
+        return natural_width(vertices, neighbors, self.max_sup, at_least)
+
+    def build_graph(self, prepared: Prepared, lists: Lists) -> Model:
+        vertices, backend, recall = prepared.vertices, prepared.vertices.backend, lists.recall
         with progress.stage("noise"):
+            natural = read_natural(vertices, *lists, self.max_sup)
             noise, threshold = find_noise(vertices, natural, self.alpha, self.noise_rule)
             core = ~noise
-            lists, k = core_natural(vertices, natural, core, self.n_neighbors, self.max_sup)
+            kept, k = core_natural(vertices, natural, core, self.n_neighbors, self.max_sup)
             uncut = graphs.adaptive_weights(backend, natural.neighbors, _COUNT_NEIGHBORS, _SHAPE)
-            state = {
-                "uncut_weights": uncut,
-                "uncut_indices": natural.neighbors.indices[:, : uncut.shape[1]].copy(),
-                "recall": natural.recall,
-                "sup": natural.sup,
-                "reverse_density": natural.reverse_density * vertices.unit,
-                "noise_threshold": threshold * vertices.unit,
-                "core": core,
-                "dimension": graphs.intrinsic_dimension(backend, lists),
-            }
-            del natural
+            cutting = NoiseCutting(
+                core,
+                natural.sup,
+                natural.reverse_density * vertices.unit,
+                threshold * vertices.unit,
+                natural.neighbors.indices[:, : uncut.shape[1]].copy(),
+                uncut,
+            )
+            dimension = graphs.intrinsic_dimension(backend, kept)
+            del natural, lists
         with progress.stage("graph"):
             if self.affinity == "adaptive":
-                graph = graphs.adaptive_graph(backend, lists, k, _SHAPE)
+                graph = graphs.adaptive_graph(backend, kept, k, _SHAPE)
             else:
-                gamma = graphs.gaussian_gamma(vertices, self.gamma, lists, k)
-                graph = graphs.neighbor_graph(backend, lists, k, "gaussian", "union", gamma)
-            return Model(vertices, spread_graph(backend, graph, core), state)
+                gamma = graphs.gaussian_gamma(vertices, self.gamma, kept, k)
+                graph = graphs.neighbor_graph(backend, kept, k, "gaussian", "union", gamma)
+            graph = spread_graph(backend, graph, core)
+        return Model(vertices, graph, prepared.seed, recall, dimension, cutting=cutting)
 
     def _cut(self, model: Model, n_clusters: int | None) -> Cut:
-        vertices, scores = model.vertices, {}
+        vertices, cutting, scores = model.vertices, model.cutting, {}
+        assert cutting is not None
         if n_clusters is None:  # the holes that noise cutting leaves would pass for borders
-            lists = model.state["uncut_indices"], model.state["uncut_weights"]
+            lists = cutting.uncut_indices, cutting.uncut_weights
             uncut = graphs.weighted_graph(vertices.backend, *lists, _SHAPE.one_way)
-            scores = score_graph(vertices, uncut, self._settings(model), self._rng())
+            rng = np.random.default_rng(model.seed)
+            scores = score_graph(vertices, uncut, self._settings(model), rng)
             n_clusters = max(scores, key=scores.__getitem__)
         cut = super()._cut(model, n_clusters)._replace(scores=scores)
         if self.noise == "assign":
             return cut
-        labels = vertices.backend.xp.where(model.state["core"], cut.labels, -1)
+        labels = vertices.backend.xp.where(cutting.core, cut.labels, -1)
         return cut._replace(labels=labels.astype(np.int32))
+
+    @property
+    def _cutting(self) -> NoiseCutting:
+        cutting = self.get_fit().model.cutting
+        assert cutting is not None
+        return cutting
 
     @property
     def sup_(self) -> int:
         """The natural characteristic value: how many natural neighbours each row has."""
-        return int(self._state["sup"])
+        return int(self._cutting.sup)
 
     @property
     def reverse_density_(self) -> Array:
         """Per row, the mean distance to its natural neighbours."""
-        return self._per_row(self._state["reverse_density"])
+        return self._per_row(self._cutting.reverse_density)
 
     @property
     def noise_threshold_(self) -> float:
         """The reverse density above which a row may be noise."""
-        return float(self._state["noise_threshold"])
+        return float(self._cutting.threshold)
 
     @property
     def noise_mask_(self) -> Array:
         """Per row, whether it was cut as noise."""
-        return self._per_row(~self._state["core"])
+        return self._per_row(~self._cutting.core)

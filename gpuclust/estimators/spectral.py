@@ -1,18 +1,16 @@
 """The general spectral estimator."""
 
-from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 from gpuclust import progress
-from gpuclust.backends.base import Array, Graph, Neighbors
-from gpuclust.estimators.fitted import Model
+from gpuclust.backends.base import Graph, Neighbors
+from gpuclust.estimators.base import PRECOMPUTED
 from gpuclust.estimators.spectral_base import SpectralCutter
 from gpuclust.graph import affinity as graphs
-from gpuclust.graph.precomputed import given_graph, given_neighbors
-from gpuclust.neighbors.vertices import Searcher, Vertices, abstract_vertices
-from gpuclust.validation import Input, check_choice, check_integer, check_real, open_input
+from gpuclust.neighbors.vertices import Vertices
+from gpuclust.records import Lists, Model, Prepared
+from gpuclust.validation import check_choice, check_real
 
-PRECOMPUTED = ("precomputed", "precomputed_nearest_neighbors")
 AFFINITIES = ("adaptive", "nearest_neighbors", "radius", "rbf", *PRECOMPUTED)
 
 
@@ -23,6 +21,8 @@ class SpectralClustering(SpectralCutter):
     ----------
     n_clusters : int or "auto", default="auto"
         The number of clusters, or "auto" to choose it.
+    resolution : float, default=1.0
+        Under "auto", higher gives more clusters and lower gives fewer.
     metric : str, default="euclidean"
         "euclidean", "standardized", "cosine", "mahalanobis" (M-SC) or "weighted_mahalanobis".
     affinity : str, default="adaptive"
@@ -70,6 +70,8 @@ class SpectralClustering(SpectralCutter):
     labels_ : int32 array of shape (n_samples,)
         Numbered from 0 by falling cluster size.
     n_clusters_ : int
+    levels_ : list of int
+        Up to six counts worth a look, coarse to fine; `labels_for` gives each.
     cluster_count_scores_ : dict
         The score of each candidate count under ``n_clusters="auto"``; otherwise empty.
     probabilities_, embedding_, eigenvalues_, residuals_, affinity_matrix_
@@ -89,13 +91,13 @@ class SpectralClustering(SpectralCutter):
     1.0
     """
 
-    __module__ = "gpuclust"
     _adaptive: ClassVar[graphs.Adaptive] = graphs.Adaptive()
 
     def __init__(
         self,
         n_clusters: int | str = "auto",
         *,
+        resolution: float = 1.0,
         metric: str = "euclidean",
         affinity: str = "adaptive",
         n_neighbors: int = 15,
@@ -118,66 +120,49 @@ class SpectralClustering(SpectralCutter):
     ) -> None:
         self._keep(locals())
 
-    n_neighbors: int
     weights: str
     symmetrize: str
     radius: float | None
     gamma: float | None
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_parameters(self) -> None:
+        super().check_parameters()
         check_choice("affinity", self.affinity, AFFINITIES)
-        check_integer("n_neighbors", self.n_neighbors)
         check_choice("weights", self.weights, graphs.EDGE_WEIGHTS)
         check_choice("symmetrize", self.symmetrize, graphs.ONE_WAY_SHARES)
         check_real("radius", self.radius, also=[None])
         check_real("gamma", self.gamma, also=[None])
 
-    def _open(self, X: Any) -> AbstractContextManager[Input]:
-        zeros_are_distances = self.affinity == "precomputed_nearest_neighbors"
-        return open_input(X, self.device, self.n_jobs, keep_zeros=zeros_are_distances)
-
-    def _make_model(self, data: Input, weights: Array | None, searcher: Searcher | None) -> Model:
-        if self.affinity not in PRECOMPUTED:
-            return super()._make_model(data, weights, searcher)
-        backend, k, unit, dimension = data.backend, self.n_neighbors, 1.0, 2.0
-        with progress.stage("graph"):
-            if self.affinity == "precomputed":
-                graph, unit = given_graph(backend, data.rows)
-            else:
-                neighbors = given_neighbors(backend, data.rows, k)
-                graph = graphs.adaptive_graph(backend, neighbors, k, self._adaptive)
-                dimension = graphs.intrinsic_dimension(backend, neighbors)
-        vertices = abstract_vertices(backend, graph.n_vertices, weights)
-        return Model(vertices, graph, {"weight_unit": unit, "dimension": dimension})
-
-    def _build(self, vertices: Vertices) -> Model:
+    def neighbors_needed(self, vertices: Vertices, lists: Lists | None) -> int | None:
         if self.affinity == "rbf":
             graphs.require_full_graph(vertices.backend, len(vertices))
-        neighbors, recall = vertices.neighbors(self.n_neighbors, self.search)
+        if self.affinity == "radius" and lists is not None:
+            return graphs.radius_width(vertices, lists.neighbors, self.n_neighbors, self.radius)
+        return super().neighbors_needed(vertices, lists)
+
+    def build_graph(self, prepared: Prepared, lists: Lists) -> Model:
+        if self.affinity == "precomputed":
+            return self._given_model(prepared)
+        vertices = prepared.vertices
         with progress.stage("graph"):
-            graph = self._graph(vertices, neighbors)
-        by_distance = self.weights == "distance" and self.affinity not in ("adaptive", "rbf")
-        unit = vertices.unit if by_distance else 1.0
-        dimension = graphs.intrinsic_dimension(vertices.backend, neighbors)
-        return Model(
-            vertices, graph, {"recall": recall, "weight_unit": unit, "dimension": dimension}
+            graph = self._graph(vertices, lists.neighbors)
+        by_distance = self.weights == "distance" and self.affinity in (
+            "nearest_neighbors",
+            "radius",
         )
+        unit = vertices.unit if by_distance else 1.0
+        nearest = Neighbors(*(part[:, : self.n_neighbors] for part in lists.neighbors))
+        dimension = graphs.intrinsic_dimension(vertices.backend, nearest)
+        return Model(vertices, graph, prepared.seed, lists.recall, dimension, unit)
 
     def _graph(self, vertices: Vertices, neighbors: Neighbors) -> Graph:
         backend, k = vertices.backend, self.n_neighbors
-        if self.affinity == "adaptive":
+        if self.affinity in ("adaptive", "precomputed_nearest_neighbors"):
             return graphs.adaptive_graph(backend, neighbors, k, self._adaptive)
         gamma = graphs.gaussian_gamma(vertices, self.gamma, neighbors, k)
         if self.affinity == "rbf":
             return graphs.full_graph(vertices, gamma)
         if self.affinity == "radius":
-            neighbors, k = graphs.radius_neighbors(vertices, neighbors, self.radius), len(vertices)
+            neighbors = graphs.radius_neighbors(vertices, neighbors, k, self.radius)
+            k = len(vertices)
         return graphs.neighbor_graph(backend, neighbors, k, self.weights, self.symmetrize, gamma)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        if self.affinity in PRECOMPUTED:
-            tags.input_tags.pairwise = tags.input_tags.positive_only = True
-            tags.input_tags.sparse = True
-        return tags

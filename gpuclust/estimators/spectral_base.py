@@ -6,8 +6,8 @@ import numpy as np
 
 from gpuclust.backends.base import Array
 from gpuclust.estimators.base import GraphClusterer
-from gpuclust.estimators.fitted import Cut, Model
 from gpuclust.graph.export import row_matrix
+from gpuclust.records import Cut, Embedding, Model
 from gpuclust.spectral.cut import ASSIGNMENTS, LAPLACIANS, Settings, spectral_cut
 from gpuclust.spectral.solve import SOLVERS, Solver
 from gpuclust.validation import check_choice, check_integer, check_real
@@ -17,11 +17,7 @@ _GRADED_DIMENSIONS = 16  # in more, all neighbours are about equally far
 
 
 class SpectralCutter(GraphClusterer):
-    """Cuts the graph of `_build` by its eigenvectors.
-
-    The state holds ``dimension``, the data's intrinsic one. It may hold ``core``, a mask of
-    the vertices that take part, and ``weight_unit``, the user's weight per stored weight.
-    """
+    """Cuts a graph by its eigenvectors."""
 
     affinity: str
     laplacian: str
@@ -31,8 +27,8 @@ class SpectralCutter(GraphClusterer):
     assign_labels: str
     n_init: int
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_parameters(self) -> None:
+        super().check_parameters()
         check_choice("laplacian", self.laplacian, LAPLACIANS)
         check_integer("n_components", self.n_components, also=[None])
         check_choice("eigen_solver", self.eigen_solver, SOLVERS)
@@ -41,7 +37,7 @@ class SpectralCutter(GraphClusterer):
         check_integer("n_init", self.n_init)
 
     def _settings(self, model: Model) -> Settings:
-        graded = self.affinity in _ADAPTIVE and model.state["dimension"] <= _GRADED_DIMENSIONS
+        graded = self.affinity in _ADAPTIVE and model.dimension <= _GRADED_DIMENSIONS
         solver = Solver(self.eigen_solver, graded=graded)
         if self.eigen_tol != "auto":
             solver = solver._replace(tolerance=float(self.eigen_tol))
@@ -52,49 +48,52 @@ class SpectralCutter(GraphClusterer):
             self.assign_labels,
             self.n_init,
             self.min_cluster_size,
-            model.state["dimension"],
+            model.dimension,
         )
 
     def _cut(self, model: Model, n_clusters: int | None) -> Cut:
-        settings, core = self._settings(model), model.state.get("core")
-        cut = spectral_cut(model.vertices, model.graph, n_clusters, settings, self._rng(), core)
-        unit = model.state.get("weight_unit", 1.0) if self.laplacian == "unnormalized" else 1.0
-        state = {
-            "embedding": cut.spectrum.vectors,
-            "embedded": cut.embedded,
-            "eigenvalues": cut.spectrum.values * unit,
-            "residuals": cut.spectrum.residuals * unit,
-        }
-        return Cut(cut.labels, cut.scores, state)
+        settings, rng = self._settings(model), np.random.default_rng(model.seed)
+        core = None if model.cutting is None else model.cutting.core
+        cut = spectral_cut(model.vertices, model.graph, n_clusters, settings, rng, core)
+        unit = model.weight_unit if self.laplacian == "unnormalized" else 1.0
+        values, residuals = cut.spectrum.values * unit, cut.spectrum.residuals * unit
+        embedding = Embedding(cut.spectrum.vectors, cut.embedded, values, residuals)
+        return Cut(cut.labels, cut.scores, embedding=embedding)
 
-    def _eigenvalues_beyond(self, extra: int) -> np.ndarray:
-        """`eigenvalues_`, solved again if need be to reach ``extra`` past the last cluster's."""
+    def eigenvalues_for(self, n_components: int) -> np.ndarray:
+        """`eigenvalues_` as a fit with ``n_components`` gives them, with no new search."""
+        check_integer("n_components", n_components)
         with self._session() as fitted:
-            if len(self.eigenvalues_) > self.n_clusters_:
-                return self.eigenvalues_
-            wider = type(self)(**fitted.parameters | {"n_components": self.n_clusters_ + extra})
-            return wider._cut(fitted.model, self.n_clusters_).state["eigenvalues"]
+            cut = self._as_fitted(n_components=n_components)._cut(fitted.model, self.n_clusters_)
+            assert cut.embedding is not None
+            return cut.embedding.eigenvalues
+
+    @property
+    def _embedding(self) -> Embedding:
+        embedding = self.get_fit().cut.embedding
+        assert embedding is not None
+        return embedding
 
     @property
     def embedding_(self) -> Array:
         """float32 (n_samples, n_components); zeros for rows that were set aside."""
-        state = self._state
-        rows = state["embedded"][self._fitted.model.vertices.of_row]
-        return self._export(state["embedding"][rows] * (rows >= 0)[:, None])
+        embedding = self._embedding
+        rows = embedding.places[self._fitted.model.vertices.of_row]
+        return self._export(embedding.vectors[rows] * (rows >= 0)[:, None])
 
     @property
     def eigenvalues_(self) -> np.ndarray:
         """The lowest eigenvalues of the Laplacian, rising; always a NumPy array."""
-        return self._state["eigenvalues"]
+        return self._embedding.eigenvalues
 
     @property
     def residuals_(self) -> np.ndarray:
         """``|L v - value v|`` of each unit eigenvector; always a NumPy array."""
-        return self._state["residuals"]
+        return self._embedding.residuals
 
     @property
     def affinity_matrix_(self) -> Any:
         """The graph as a CSR matrix over the rows. Of equal rows, the first holds the edges."""
         with self._session() as fitted:
-            vertices, graph, state = fitted.model
-            return self._export(row_matrix(vertices, graph, state.get("weight_unit", 1.0)))
+            model = fitted.model
+            return self._export(row_matrix(model.vertices, model.graph, model.weight_unit))

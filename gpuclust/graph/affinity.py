@@ -114,21 +114,36 @@ def neighbor_graph(
     return weighted_graph(backend, neighbors.indices, values, ONE_WAY_SHARES[symmetrize])
 
 
-def radius_neighbors(vertices: Vertices, neighbors: Neighbors, radius: float | None) -> Neighbors:
-    """Lists of all neighbours within ``radius``; by default, the median last distance listed."""
-    backend = vertices.backend
+def _squared_radius(
+    vertices: Vertices, neighbors: Neighbors, k: int, radius: float | None
+) -> float:
+    if radius is not None:
+        return min(radius / vertices.unit, 1e100) ** 2
+    return sample_median(vertices.backend, neighbors.squared[:, :k][:, -1])
+
+
+def radius_width(
+    vertices: Vertices, neighbors: Neighbors, k: int, radius: float | None
+) -> int | None:
+    """The length of the lists to search for next; None once all of these reach past ``radius``."""
+    width = neighbors.indices.shape[1]
+    if width >= len(vertices) - 1:
+        return None
+    if float(neighbors.squared[:, -1].min()) > _squared_radius(vertices, neighbors, k, radius):
+        return None
+    what, advice = f"A radius that holds over {width:,} neighbours", "Lower radius."
+    limits.require_memory(120 * width * len(vertices), vertices.backend.free_memory(), what, advice)
+    return 3 * width
+
+
+def radius_neighbors(
+    vertices: Vertices, neighbors: Neighbors, k: int, radius: float | None
+) -> Neighbors:
+    """The listed neighbours within ``radius``; by default, the median distance to the k-th."""
     if neighbors.indices.shape[1] == 0:
         return neighbors
-    last = neighbors.squared[:, -1]
-    limit = (
-        sample_median(backend, last) if radius is None else min(radius / vertices.unit, 1e100) ** 2
-    )
-    while (k := neighbors.indices.shape[1]) < len(vertices) - 1 and float(last.min()) <= limit:
-        what, advice = f"A radius that holds over {k:,} neighbours", "Lower radius."
-        limits.require_memory(120 * k * len(vertices), backend.free_memory(), what, advice)
-        neighbors, _ = vertices.neighbors(3 * k)
-        last = neighbors.squared[:, -1]
-    indices = backend.xp.where(neighbors.squared <= limit, neighbors.indices, -1)
+    within = neighbors.squared <= _squared_radius(vertices, neighbors, k, radius)
+    indices = vertices.backend.xp.where(within, neighbors.indices, -1)
     return Neighbors(neighbors.squared, indices.astype(np.int32, copy=False))
 
 

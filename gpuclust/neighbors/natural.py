@@ -65,27 +65,45 @@ def grow_lists(
         k = min(2 * k, largest)
 
 
-def find_natural(
-    vertices: Vertices, *, max_sup: int | None = None, at_least: int = 0, search: str = "exact"
-) -> Natural:
-    """Find Sup, up to ``max_sup``, with lists of ``at_least`` columns if the vertices suffice."""
+def _largest_sup(vertices: Vertices, max_sup: int | None) -> int:
+    return min(max_sup or len(vertices), len(vertices) - 1)
+
+
+def natural_width(
+    vertices: Vertices, neighbors: Neighbors | None, max_sup: int | None, at_least: int
+) -> int | None:
+    """The length of the lists to search for after ``neighbors``; None once those show Sup."""
     assert vertices.points is not None
-    backend, (n, d) = vertices.backend, vertices.points.shape
-    recall = 1.0
+    largest = _largest_sup(vertices, max_sup)
+    if neighbors is None:
+        generous = 16 if vertices.points.shape[1] <= 3 else 48  # Sup grows with the dimension
+        return max(min(generous, largest), at_least)
+    k = neighbors.indices.shape[1]
+    if k >= largest or _first_stall(vertices.backend, neighbors.indices) is not None:
+        return None
+    return min(2 * k, largest)
 
-    def lists_of(k: int) -> Neighbors:
-        nonlocal recall
-        neighbors, recall = vertices.neighbors(k, search)
-        return neighbors
 
-    largest = n - 1 if max_sup is None else min(max_sup, n - 1)
-    generous = 16 if d <= 3 else 48  # Sup grows with the dimension
-    k = min(max(min(generous, largest), at_least), n - 1)
-    neighbors, sup = grow_lists(backend, lists_of, k, largest)
-    if sup == 0:
+def read_natural(
+    vertices: Vertices, neighbors: Neighbors, recall: float, max_sup: int | None
+) -> Natural:
+    """Sup, up to ``max_sup``, from lists that `natural_width` accepts."""
+    backend, n, k = vertices.backend, len(vertices), neighbors.indices.shape[1]
+    if k == 0:
         return Natural(0, neighbors, backend.xp.zeros(n, np.int32), backend.xp.zeros(n), 1.0)
+    sup = min(_first_stall(backend, neighbors.indices) or k, _largest_sup(vertices, max_sup))
     counts = backend.reverse_counts(neighbors.indices, sup)[0]
     return Natural(sup, neighbors, counts, _mean_distances(backend, neighbors.squared, sup), recall)
+
+
+def find_natural(vertices: Vertices, *, max_sup: int | None = None, at_least: int = 0) -> Natural:
+    """Find Sup, up to ``max_sup``, with lists of ``at_least`` columns if the vertices suffice."""
+    neighbors = None
+    while (k := natural_width(vertices, neighbors, max_sup, at_least)) is not None:
+        neighbors = None  # freed before the wider ones are made
+        neighbors = vertices.neighbors(k)[0]
+    assert neighbors is not None
+    return read_natural(vertices, neighbors, 1.0, max_sup)
 
 
 def _mean_distances(backend: Backend, squared: Array, k: int) -> Array:

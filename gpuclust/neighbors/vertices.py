@@ -1,6 +1,5 @@
 """From a user's rows to the vertices of the graph."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,9 +11,6 @@ from gpuclust.neighbors.cells import build_cells
 from gpuclust.neighbors.distinct import distinct_rows, select_rows
 from gpuclust.neighbors.metric import MOMENT_METRICS, MetricMap, apply_metric, fit_metric
 from gpuclust.neighbors.search import find_neighbors
-
-Searcher = Callable[["Vertices", int], Neighbors]
-"""Finds the exact k nearest of every vertex somewhere else, such as on a cluster."""
 
 
 def invert_order(backend: Backend, order: Array) -> Array:
@@ -35,7 +31,6 @@ class Vertices:
     total_weight: float  # the number of rows, or the sum of their weights
     points: Array | None = None  # None when the user gave a graph
     metric: MetricMap | None = None
-    searcher: Searcher | None = None
 
     def __len__(self) -> int:
         return len(self.mass)
@@ -74,8 +69,6 @@ class Vertices:
         if k == 0:
             return Neighbors(xp.empty((len(self), 0)), xp.empty((len(self), 0), np.int32)), 1.0
         with progress.stage("search"):
-            if self.searcher is not None:
-                return self.searcher(self, k), 1.0
             return find_neighbors(self.backend, self.cells, k, search=search)
 
     def nearest(

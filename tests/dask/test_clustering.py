@@ -1,5 +1,6 @@
 """`DistributedClustering`, held to the single-machine result."""
 
+import itertools
 import pickle
 
 import dask
@@ -65,12 +66,14 @@ def test_a_fit_that_widens_its_lists_searches_again(searches):
     assert not (model.estimator_.affinity_matrix_ != estimator.fit(X).affinity_matrix_).nnz
 
 
-def test_lists_of_differently_rounded_points_are_not_used():
+def test_lists_of_differently_rounded_points_are_not_used(monkeypatch):
     X, estimator = blobs()[0], SpectralClustering(3, device="cpu")
-    wanted = fit._attempt(estimator, X, None, None, []).wanted
-    other = wanted._replace(checksum=wanted.checksum + 1)
-    model = fit._attempt(estimator, X, None, other, [None]).result
-    np.testing.assert_array_equal(model.labels_, estimator.fit(X).labels_)
+    checksums, search_blocks = itertools.count(), fit.search_blocks
+    monkeypatch.setattr(fit.Packed, "checksum", property(lambda _: next(checksums)))
+    monkeypatch.setattr(fit, "search_blocks", lambda *given: search_blocks(*given)[::-1])
+    with dask.config.set(scheduler="synchronous"):
+        model = DistributedClustering(estimator).fit(partitioned(X, [70]))
+        assert not (model.estimator_.affinity_matrix_ != estimator.fit(X).affinity_matrix_).nnz
 
 
 @pytest.mark.parametrize("method", [SpectralClustering, MChameleon])

@@ -39,7 +39,7 @@ def check_invariances(seed, device, most_rows):
     assert len(sizes) == model.n_clusters_ and sizes.all()
     assert (np.diff(sizes) <= 0).all()
     if count != "auto":
-        assert len(sizes) == min(count, len(model._fitted.model.vertices))
+        assert len(sizes) == min(count, len(model.get_fit().model.vertices))
     assert ((model.probabilities_ >= 0) & (model.probabilities_ <= 1)).all()
     np.testing.assert_array_equal(model.predict(X), labels)
     np.testing.assert_array_equal(model.labels_for(count), labels)

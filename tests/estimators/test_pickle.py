@@ -1,19 +1,27 @@
+import copy
+import gzip
+import inspect
 import io
 import pickle
 import subprocess
 import sys
 from pathlib import Path
 
+import dask.array as da
+import dask.dataframe as dd
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from sklearn.base import clone
 from sklearn.neighbors import kneighbors_graph
 
 from gpuclust import NCNNSC, MChameleon, SpectralClustering
-from gpuclust.estimators.fitted import FORMAT
-from tests.estimators.stored.write import FOLDER, attributes
+from gpuclust.dask import DistributedClustering
+from gpuclust.storage import FORMAT
+from tests.estimators.stored.write import FOLDER, attributes, new_rows
+from tests.estimators.stored.write import X as STORED_ROWS
 from tests.helpers import ESTIMATORS, blobs, every_estimator, same_partition
 
 X, NEW = blobs(sizes=40, spread=1.5)[0], blobs(sizes=10, spread=3, seed=1)[0]
@@ -92,10 +100,11 @@ def test_sparse_models(estimator, device):
 
 
 @pytest.mark.parametrize("affinity", ["precomputed", "precomputed_nearest_neighbors"])
-def test_precomputed_models(affinity, device):
+@pytest.mark.parametrize("estimator", [SpectralClustering, MChameleon])
+def test_precomputed_models(estimator, affinity, device):
     graph = kneighbors_graph(X, 15, mode="distance")
     given = (graph + graph.T).sign() if affinity == "precomputed" else graph
-    model = SpectralClustering(3, affinity=affinity, device=device).fit(given)
+    model = estimator(3, affinity=affinity, device=device).fit(given)
     loaded = reloaded(model)
     assert same_partition(loaded.labels_for(2), model.labels_for(2))
     with pytest.raises(ValueError, match="precomputed"):
@@ -120,16 +129,15 @@ def test_an_unfitted_model_loads_and_fits(estimator):
 
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as future:
-        future.setattr("gpuclust.estimators.base.FORMAT", FORMAT + 1)
+        future.setattr("gpuclust.storage.FORMAT", FORMAT + 1)
         data = pickle.dumps(MChameleon().fit(X))
     with pytest.raises(ValueError, match=rf"format {FORMAT + 1}.*Upgrade gpuclust"):
         pickle.loads(data)
 
 
 @every_estimator
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
-def test_stored_examples_still_load(estimator, number):
-    example = pickle.loads((FOLDER / f"{estimator.__name__}-{number}.pickle").read_bytes())
+def test_the_first_examples_still_load(estimator):
+    example = pickle.loads((FOLDER / f"{estimator.__name__}-1.pickle").read_bytes())
     model, expected = example["model"], example["attributes"]
     assert type(model) is estimator and model.get_params()["n_neighbors"] == 6
     found = attributes(model)  # reads attributes that are newer than the file too
@@ -142,3 +150,67 @@ def test_stored_examples_still_load(estimator, number):
     np.testing.assert_array_equal(model.predict(example["new"]), example["predictions"])
     assert same_partition(model.labels_for(3), expected["labels_"])
     assert set(model.labels_for(2)) == {0, 1}
+
+
+EXAMPLES = {
+    f"{path.name.split('.')[0]} {name}": example
+    for path in sorted(FOLDER.glob("varied-*.pickle.gz"))
+    for name, example in pickle.loads(gzip.decompress(path.read_bytes())).items()
+}
+
+
+@pytest.mark.filterwarnings("ignore:Found 1 of the 2")
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_stored_examples_open_whole(name):
+    example = EXAMPLES[name]
+    first = pickle.loads(example["model"])
+    for outer in first, pickle.loads(data := pickle.dumps(first)):
+        assert type(outer).__name__ == example["class"]
+        parameters = clone(outer).get_params()
+        for key, value in example["parameters"].items():
+            assert parameters[key] == value or isinstance(value, np.random.RandomState)
+        assert parameters.get("resolution", parameters.get("estimator__resolution")) == 1
+        if "attributes" not in example:
+            continue
+        model = getattr(outer, "estimator_", outer)
+        found = attributes(model)  # reads attributes that are newer than the file too
+        assert_same({key: found[key] for key in example["attributes"]}, example["attributes"])
+        assert model.n_clusters_ in model.levels_
+        if "predictions" in example:
+            np.testing.assert_array_equal(model.predict(new_rows(model)), example["predictions"])
+        if "published" in name:
+            np.testing.assert_array_equal(model.labels_for(2), example["two"])
+        else:
+            assert set(model.labels_for(2)) - {-1} == set(example["two"]) - {-1}
+        if "outer" in example:
+            assert_same({key: getattr(outer, key) for key in example["outer"]}, example["outer"])
+            new = new_rows(outer)
+            new = (
+                dd.from_pandas(new, 2)
+                if hasattr(outer, "feature_names_in_")
+                else da.array(new.values)
+            )
+            np.testing.assert_array_equal(outer.predict(new).compute(), example["predictions"])
+    assert modules_named(data) <= {"gpuclust", "numpy", "builtins"}
+
+
+def test_a_stored_tree_that_was_made_for_a_high_count_serves_no_lower_one():
+    model = pickle.loads(EXAMPLES["varied-1 Chameleon float32"]["model"])
+    fresh = clone(model).set_params(n_clusters="auto").fit(STORED_ROWS.astype(np.float32))
+    np.testing.assert_array_equal(model.labels_for("auto"), fresh.labels_)
+
+
+@pytest.mark.parametrize("kind", [*ESTIMATORS, DistributedClustering])
+def test_the_source_of_every_estimator_can_be_read(kind):
+    assert inspect.getsource(kind).startswith(f"class {kind.__name__}(")
+
+
+class Derived(MChameleon):
+    pass
+
+
+def test_a_users_subclass_keeps_its_class():
+    model = Derived(3).fit(X)
+    for copied in copy.copy(model), copy.deepcopy(model):
+        assert type(copied) is Derived
+        np.testing.assert_array_equal(copied.predict(X), model.labels_)

@@ -16,6 +16,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import kneighbors_graph
 
 from gpuclust import MDLSC, NCNNSC, Chameleon, MChameleon, SpectralClustering
+from gpuclust.storage import FORMAT
 from tests.helpers import ESTIMATORS, blobs
 
 FOLDER = Path(__file__).parent
@@ -113,8 +114,6 @@ def _example(model):
 
 
 def main():
-    from gpuclust.estimators.fitted import FORMAT
-
     warnings.simplefilter("ignore")
     examples = {name: _example(model) for name, model in [*_fitted(), *_distributed()]}
     data = gzip.compress(pickle.dumps(examples, protocol=4), mtime=0)
