@@ -205,7 +205,7 @@ class DistributedClustering(storage.PickledByName, ClusterMixin, BaseEstimator):
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
         attributes, model = storage.unpack_wrapper(type(self), stored)
-        vars(self).update(attributes)
+        self.__dict__.update(attributes)
         if model is not None:
             self._on_workers, self._model = None, model
             self._metric = model.get_fit().parameters["metric"]
