@@ -4,19 +4,12 @@
 // Float64 arithmetic on dense rows. Each result is summed in an order that depends on the width
 // alone, so a row gets the same bits in any batch.
 #include "common.cuh"
+#include "ptx.cuh"
 
 constexpr int TILE = 64;   // rows and columns of a block's results
 constexpr int SIDE = 16;   // threads along each side of the tile
 constexpr int DEPTH = 16;  // terms staged at a time
 constexpr int UNIT_LANES = 8;
-
-// The card's own conversion takes a subnormal for zero, which would merge rows of tiny values.
-__device__ __forceinline__ double widened(float value) {
-    const unsigned bits = __float_as_uint(value);
-    if (bits & 0x7f800000u) return value;
-    return (bits & 0x7fffffu) * (bits >> 31 ? -0x1p-149 : 0x1p-149);
-}
-__device__ __forceinline__ double widened(double value) { return value; }
 
 // A block scans rows blockIdx.x * blockDim.y + threadIdx.y, and so on down the matrix. Each thread
 // writes the range of what it saw of its column; NaN sticks.
@@ -28,7 +21,7 @@ column_ranges(const REAL* __restrict__ rows, double* __restrict__ lows, double* 
     double low = positive_infinity(), high = -low;
 #pragma unroll 8
     for (long long row = thread_row(); row < n; row += (long long)gridDim.x * blockDim.y) {
-        const double value = widened(rows[row * width + column]);
+        const double value = widen(rows[row * width + column]);
         low = value < low || value != value ? value : low;
         high = value > high || value != value ? value : high;
     }
@@ -43,7 +36,7 @@ struct ScaledRows {
     int width;
 
     __device__ double operator()(long long row, int column) const {
-        return (widened(rows[row * width + column]) - shift[column]) * scale[column];
+        return (widen(rows[row * width + column]) - shift[column]) * scale[column];
     }
 };
 
@@ -54,7 +47,7 @@ scale_rows(const REAL* __restrict__ rows, const double* __restrict__ shift,
     const long long row = thread_row();
     const int column = thread_lane();
     if (row < n && column < width)
-        out[row * width + column] = (REAL)ScaledRows{rows, shift, scale, width}(row, column);
+        out[row * width + column] = narrow<REAL>(ScaledRows{rows, shift, scale, width}(row, column));
 }
 
 // A block shifts, scales and normalises one row per UNIT_LANES threads. Dividing by the largest
@@ -83,7 +76,7 @@ unit_rows(const REAL* __restrict__ rows, const double* __restrict__ shift,
     const double length = squares > 0 ? sqrt(squares) : 1.0;
 
     for (int column = lane; column < stop; column += UNIT_LANES)
-        out[row * width + column] = (REAL)(scaled(row, column) / largest / length);
+        out[row * width + column] = narrow<REAL>(scaled(row, column) / largest / length);
 }
 
 // Writes the block's tile of out[i][j] = sum over rising k of term(left(i, k), right(j, k)).
@@ -125,7 +118,8 @@ __device__ __forceinline__ void sum_tile(Out* __restrict__ out, long long n_rows
 #pragma unroll
         for (int j = 0; j < 4; ++j) {
             const long long row = top + y + i * SIDE, column = first_column + x + j * SIDE;
-            if (row < n_rows && column < n_columns) out[row * n_columns + column] = (Out)sums[i][j];
+            if (row < n_rows && column < n_columns)
+                out[row * n_columns + column] = narrow<Out>(sums[i][j]);
         }
 }
 
@@ -146,7 +140,7 @@ distance_tile(const REAL* __restrict__ queries, const REAL* __restrict__ points,
               double* __restrict__ out, long long n_queries, long long n_points, int width) {
     sum_tile(
         out, n_queries, n_points, width,
-        [=](long long row, int k) { return (double)queries[row * width + k]; },
-        [=](long long row, int k) { return (double)points[row * width + k]; },
+        [=](long long row, int k) { return widen(queries[row * width + k]); },
+        [=](long long row, int k) { return widen(points[row * width + k]); },
         [](double a, double b) { return (a - b) * (a - b); });
 }

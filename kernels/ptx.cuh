@@ -1,4 +1,4 @@
-// All inline PTX. tests/emulator/ptx_twins.h has a twin of each function in plain C++.
+// Inline PTX that several kernels share.
 #pragma once
 
 // The plain cast would turn subnormal floats into 0, since CuPy always compiles with -ftz=true.
@@ -10,7 +10,17 @@ __device__ __forceinline__ double widen(float value) {
 
 __device__ __forceinline__ double widen(double value) { return value; }
 
-// The rest needs sm_80. The host never launches it on an older card.
+// The way back, likewise.
+template <typename Real>
+__device__ __forceinline__ Real narrow(double value) {
+    if constexpr (sizeof(Real) == 8) {
+        return value;
+    } else {
+        float single;
+        asm("cvt.rn.f32.f64 %0, %1;" : "=f"(single) : "d"(value));
+        return single;
+    }
+}
 
 // The warp adds a (16 x 16 halves) times b (16 x 8 halves) to c (16 x 8 floats). With
 // g = lane / 4 and t = lane % 4, and two halves to a word, a lane holds:
@@ -27,11 +37,19 @@ __device__ __forceinline__ void mma_m16n8k16(float& c0, float& c1, float& c2, fl
         : "+f"(c0), "+f"(c1), "+f"(c2), "+f"(c3)
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 #else
-    __trap();
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+        asm volatile(
+            "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+            "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+            : "+f"(c0), "+f"(c1), "+f"(c2), "+f"(c3)
+            : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(half ? b1 : b0));
+    }
 #endif
 }
 
-// Starts a copy of one 4- or 16-byte item from global to shared memory.
+// Starts a copy of one 4- or 16-byte item from global to shared memory. Before sm_80 it is done
+// at once.
 template <typename Item>
 __device__ __forceinline__ void copy_async(Item* to, const Item* from) {
 #if __CUDA_ARCH__ >= 800
@@ -45,15 +63,27 @@ __device__ __forceinline__ void copy_async(Item* to, const Item* from) {
                      : "memory");
     }
 #else
-    __trap();
+    *to = *from;
 #endif
 }
 
-// Waits for this thread's copies. Other threads see them after a barrier.
+// Closes a group of this thread's copies, which may be empty.
+__device__ __forceinline__ void commit_copies() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+// Waits for all but this thread's last LEFT groups. Other threads see them after a barrier.
+template <int LEFT>
 __device__ __forceinline__ void wait_for_copies() {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.wait_all;" ::: "memory");
-#else
-    __trap();
+    asm volatile("cp.async.wait_group %0;" ::"n"(LEFT) : "memory");
 #endif
+}
+
+// Waits for all of this thread's copies.
+__device__ __forceinline__ void wait_for_copies() {
+    commit_copies();
+    wait_for_copies<0>();
 }

@@ -1,4 +1,4 @@
-// The filter for sm_80 and later: products of centred float16 rows on the tensor cores.
+// The filter for sm_75 and later: products of centred float16 rows on the tensor cores.
 // docs/cuda-search.md proves that it passes every true neighbour.
 #pragma once
 #include "tile.cuh"

@@ -1,4 +1,5 @@
 // Kernels with a planted fault each. With `fault` false they are correct.
+#include "ptx.cuh"
 #include "shared_memory.cuh"
 
 extern "C" __global__ void write_past_end(int* out, int n, bool fault) {
@@ -74,11 +75,25 @@ extern "C" __global__ void misalign_vector(int* out, int n, bool fault) {
     if (threadIdx.x == 0) *reinterpret_cast<int4*>(out + fault) = make_int4(1, 2, 3, 4);
 }
 
-extern "C" __global__ void shift_too_far(int* out, int n, bool fault) {
-    out[threadIdx.x] = 1u << (31 + fault);
-}
+extern "C" __global__ void add_atomically(double* total) { atomicAdd(total, 0.1); }
 
 // These faults show in the results instead of raising.
+
+extern "C" __global__ void shift_too_far(int by, unsigned* out) { *out = 1u << by; }
+
+extern "C" __global__ void read_copy_early(const unsigned* in, unsigned* out) {
+    __shared__ uint4 stages[2];
+    for (int i = 0; i < 2; ++i) {
+        copy_async(stages + i, (const uint4*)in + i);
+        commit_copies();
+    }
+    wait_for_copies<2>();
+    out[0] = stages[0].x;
+    wait_for_copies<1>();
+    out[1] = stages[0].x, out[2] = stages[1].x;
+    wait_for_copies<0>();
+    out[3] = stages[1].x;
+}
 
 extern "C" __global__ void read_fresh_shared(float* out) {
     __shared__ float tile[32];

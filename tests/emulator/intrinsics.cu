@@ -65,3 +65,69 @@ extern "C" __global__ void echo(bool flag, unsigned char byte, int integer,  // 
     out[0] = flag, out[1] = byte, out[2] = integer, out[3] = large, out[4] = narrow, out[5] = real;
     out[6] = optional ? *optional : -1;
 }
+
+extern "C" __global__ void fusing(float near_one, float small, double tiny, float* out) {
+    out[0] = near_one * near_one - 1;
+    out[1] = small * small;
+    out[2] = (float)tiny;
+}
+
+// out is (threads, 7).
+extern "C" __global__ void library(const double* in, double* out) {
+    const double x = in[threadIdx.x];
+    out += 7 * threadIdx.x;
+    out[0] = sin(x), out[1] = pow(x, 1.3), out[2] = log(x), out[3] = exp(-x), out[4] = rsqrt(x);
+    out[5] = logf(x), out[6] = __expf(-x);
+}
+
+// One warp; out is (32, 6).
+extern "C" __global__ void integers(const int* in, int* out) {
+    const int x = in[threadIdx.x];
+    out += 6 * threadIdx.x;
+    out[0] = __dp4a(x, in[0], 7), out[1] = __byte_perm(x, 0, 0x0123), out[2] = __umulhi(x, 1000);
+    out[3] = x % (int)(threadIdx.x + 1), out[4] = __brev(x) >> 1;
+#if __CUDA_ARCH__ >= 800
+    out[5] = __reduce_min_sync(~0u, x);
+#else
+    out[5] = x;
+    for (int i = 0; i < 32; ++i) out[5] = min(out[5], in[i]);
+#endif
+}
+
+// Two matrices of 8 rows of 16 bytes, as the fragments of an mma.
+__device__ void load_fragments(const unsigned* in, unsigned& a, unsigned& b) {
+    __shared__ uint4 rows[16];
+    if (threadIdx.x < 16) rows[threadIdx.x] = ((const uint4*)in)[threadIdx.x];
+    __syncwarp();
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+                 : "=r"(a), "=r"(b)
+                 : "r"((unsigned)__cvta_generic_to_shared(rows + threadIdx.x % 16))
+                 : "memory");
+}
+
+// One warp; out is (8, 8): the first matrix times the second's transpose.
+extern "C" __global__ void multiply_float16(const unsigned* in, double* out) {
+    unsigned a, b;
+    float c[4] = {};
+    load_fragments(in, a, b);
+    asm volatile(
+        "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
+        "{%0, %1, %2, %3};"
+        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+        : "r"(b), "r"(a), "r"(b));
+    out[2 * threadIdx.x] = c[2], out[2 * threadIdx.x + 1] = c[3];
+}
+
+extern "C" __global__ void multiply_int8(const unsigned* in, double* out) {
+    unsigned a, b;
+    int c[2] = {};
+    load_fragments(in, a, b);
+    asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+                 : "+r"(c[0]), "+r"(c[1])
+                 : "r"(a), "r"(b));
+    out[2 * threadIdx.x] = c[0], out[2 * threadIdx.x + 1] = c[1];
+}
+
+extern "C" __global__ void to_halves(const float* in, unsigned short* out) {
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(out[threadIdx.x]) : "f"(in[threadIdx.x]));
+}

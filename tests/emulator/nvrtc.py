@@ -5,11 +5,13 @@
 
 import re
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
-from gpuclust.backends.cuda.source import KERNELS, load
+from cupy_backends.cuda.libs import nvrtc  # also where `cupy` is the stand-in
 
 ARCHITECTURES = (75, 80, 90, 100, 120)  # one of each generation
+KERNELS = Path(__file__).resolve().parents[2] / "kernels"
 SOURCES = sorted(path.stem for path in KERNELS.glob("*.cu"))
 
 # What RawKernel passes
@@ -35,25 +37,46 @@ def variants(source):
     return [dict(re.findall(r"(\w+)=(.*?)(?=\s+\w+=|\s*$)", line)) for line in lines] or [{}]
 
 
-def resources(text, architecture=90):
-    """Build a cubin from the text that `load` gives, and report on each kernel by name."""
-    from cupy.cuda import nvrtc
+def describe():
+    """What, beside the text and the card, decides the result of compiling."""
+    return f"NVRTC {nvrtc.getVersion()} {_OPTIONS}"
 
-    # Without --no-cache, a machine with a driver would answer from its cache, with no report.
-    extra = ("--no-cache",) if nvrtc.getVersion() >= (12, 9) else ()
-    options = (*_OPTIONS, *extra, f"-arch=sm_{architecture}", "--ptxas-options=-v")
+
+def _compile(text, options, fetch):
+    """What ``fetch`` takes from the compiled program, and the log."""
     program = nvrtc.createProgram(text, "kernel.cu", (), ())
     try:
-        nvrtc.compileProgram(program, options)
-        log = nvrtc.getProgramLog(program)
+        nvrtc.compileProgram(program, (*_OPTIONS, *options))
+        return fetch(program), nvrtc.getProgramLog(program)
     except nvrtc.NVRTCError:
         raise RuntimeError(nvrtc.getProgramLog(program)) from None
     finally:
         nvrtc.destroyProgram(program)
-    return {name: Resources(*(int(n or 0) for n in sizes)) for name, *sizes in _REPORT.findall(log)}
+
+
+def ptx(text, architecture):
+    """The PTX from which a card's code is assembled, with its source lines."""
+    options = f"-arch=compute_{architecture}", "-lineinfo"
+    return _compile(text, options, nvrtc.getPTX)[0].rstrip(b"\0").decode()
+
+
+def assemble(text, architecture=90):
+    """The cubin of the text that `load` gives, and the `Resources` of each kernel by name."""
+    # Without --no-cache, a machine with a driver would answer from its cache, with no report.
+    extra = ("--no-cache",) if nvrtc.getVersion() >= (12, 9) else ()
+    options = (*extra, f"-arch=sm_{architecture}", "--ptxas-options=-v")
+    cubin, log = _compile(text, options, nvrtc.getCUBIN)
+    found = _REPORT.findall(log)
+    return cubin, {name: Resources(*(int(n or 0) for n in sizes)) for name, *sizes in found}
+
+
+def resources(text, architecture=90):
+    return assemble(text, architecture)[1]
 
 
 if __name__ == "__main__":
+    from gpuclust.backends.cuda.source import load
+
     for stem in sys.argv[1:] or SOURCES:
         for defines in variants(stem):
             print(f"{stem}.cu", *(f"{name}={value}" for name, value in defines.items()))

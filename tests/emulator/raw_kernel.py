@@ -3,13 +3,13 @@
 import ctypes
 import math
 from array import array
-from ctypes import c_char, c_uint, c_uint64, c_void_p
+from ctypes import c_char, c_char_p, c_uint, c_uint64, c_void_p
 from functools import cached_property
 
 import numpy as np
 
 from tests.emulator.arrays import ndarray
-from tests.emulator.build import load_module, runtime
+from tests.emulator.build import load_kernel, runtime
 from tests.emulator.gpu import gpu
 
 _DEFAULT_SHARED = 48 << 10
@@ -23,38 +23,32 @@ class KernelError(Exception):
 
 class _Launch(ctypes.Structure):
     _fields_ = (
-        ("entry", c_void_p),
-        ("arguments", ctypes.c_char_p),
+        ("kernel", c_void_p),
+        ("arguments", c_char_p),
         ("grid", c_uint * 3),
         ("block", c_uint * 3),
         ("seed", c_uint64),
         ("dynamic_bytes", c_uint64),
         ("arrays", c_void_p),
         ("n_arrays", c_uint64),
-        ("module", c_void_p),
-        ("statics", c_void_p),
-        ("n_statics", c_uint64),
-        ("constants_end", c_uint64),
-        ("error_offset", c_uint64),
-        ("error", c_char * 384),
+        ("error", c_char * 640),
     )
 
 
-class _Function:
-    """A kernel's entry point and what the compiler knows of it."""
+class _Kernel(ctypes.Structure):
+    """As in ``runtime.h``."""
 
-    def __init__(self, code, name):
-        self.module = module = load_module(code, gpu.compute_capability)
-        self.entry = ctypes.cast(module.library[f"{name}_entry"], c_void_p)
-        describe = module.library[f"{name}_parameters"]
-        describe.restype = ctypes.c_char_p
-        codes = describe().decode()
-        self.parameters = [codes[at : at + 2] for at in range(0, len(codes), 2)]
-        self.max_threads = module.library[f"{name}_max_threads"]()
-        self.static_bytes = module.static_bytes(name)
-        self.statics = array("Q")
-        for offset, size, _ in module.statics:
-            self.statics.extend((module.base + offset, size))
+    _fields_ = (
+        ("entry", c_void_p),
+        ("sites", c_void_p),
+        ("shared_sizes", c_void_p),
+        ("n_shared", c_uint),
+        ("tables", c_void_p),
+        ("n_tables", c_uint),
+        ("static_bytes", c_uint),
+        ("max_threads", c_uint),
+        ("parameter_sizes", c_char_p),
+    )
 
 
 class RawKernel:
@@ -62,9 +56,18 @@ class RawKernel:
         self.code, self.name = code, name
         self._dynamic_limit = None
 
-    @cached_property
+    @property
     def _function(self):
-        return _Function(self.code, self.name)
+        return _Kernel.from_address(load_kernel(self.code, self.name, gpu.compute_capability))
+
+    @cached_property
+    def _parameters(self):
+        """Each as NumPy's kind and size, such as "i4"; "p8" for a pointer."""
+        from gpuclust.backends.cuda.source import signature
+
+        codes = ["p8" if p.pointer else p.dtype.str[1:] for p in signature(self.code, self.name)]
+        assert "".join(code[1] for code in codes) == self._function.parameter_sizes.decode()
+        return codes
 
     @property
     def shared_size_bytes(self):
@@ -86,7 +89,7 @@ class RawKernel:
     def _pack(self, args):
         """Each argument in 8 bytes, and the (address, size) of each array among them."""
         words, spans = [], array("Q")
-        for position, (code, arg) in enumerate(zip(self._function.parameters, args, strict=True)):
+        for position, (code, arg) in enumerate(zip(self._parameters, args, strict=True)):
             if isinstance(arg, ndarray):
                 given, address = "p8", arg.data.ptr
                 spans.extend((address, arg.nbytes))
@@ -100,7 +103,7 @@ class RawKernel:
         return b"".join(words), spans
 
     def __call__(self, grid, block, args, *, shared_mem=0):
-        function, module = self._function, self._function.module
+        function = self._function
         grid, block = (*grid, 1, 1)[:3], (*block, 1, 1)[:3]
         within = all(
             0 < n <= most for n, most in zip(grid + block, _MAX_GRID + _MAX_BLOCK, strict=True)
@@ -113,7 +116,7 @@ class RawKernel:
         gpu.kernels[self.name] += 1
         gpu.seed += 1
         launch = _Launch(
-            function.entry,
+            ctypes.addressof(function),
             words,
             grid,
             block,
@@ -121,12 +124,7 @@ class RawKernel:
             shared_mem,
             spans.buffer_info()[0],
             len(spans) // 2,
-            module.base,
-            function.statics.buffer_info()[0],
-            len(module.statics),
-            module.constants_end,
         )
         runtime().run_grid(ctypes.byref(launch))
         if launch.error:
-            place = f" at {module.locate(launch.error_offset)}" if launch.error_offset else ""
-            raise KernelError(f"{self.name}: {launch.error.decode()}{place}")
+            raise KernelError(f"{self.name}: {launch.error.decode()}")

@@ -32,13 +32,13 @@ asm(".text\n.balign 4\nswitch_stack:\nsub sp, sp, 160\n" EACH_PAIR("stp")
 
 namespace emulator {
 
+Launch* launch;
 Thread* current;
-Word now, block_synced;
+u64 now, block_synced;
 
 namespace {
 
-constexpr int MAX_THREADS = 1024;
-constexpr Word MAX_STEPS = 1ull << 30;  // per block; beyond it a loop is taken to be endless
+constexpr u64 MAX_STEPS = 1ull << 30;  // per block; beyond it a loop is taken to be endless
 
 struct Warp { unsigned alive, waiting; };
 
@@ -46,13 +46,12 @@ Thread threads[MAX_THREADS];
 Warp warps[MAX_THREADS / 32];
 Thread* ready[MAX_THREADS];
 int n_threads, n_ready, n_alive;
-struct { int arrived, votes, result, line; const char* file; } barrier;
+struct { int arrived, votes, result, site; } barrier;
 
-Launch* launch;
 void* host_stack;
 char* stacks;
 bool fibres_usable;
-Word random_state;
+u64 random_state;
 
 unsigned random_below(unsigned n) {
     random_state = random_state * 6364136223846793005ull + 1442695040888963407ull;
@@ -61,11 +60,11 @@ unsigned random_below(unsigned n) {
 
 void report_deadlock() {
     if (barrier.arrived)
-        fail(nullptr, "divergent barrier: only %d of %d threads reach __syncthreads at %s:%d",
-             barrier.arrived, n_threads, barrier.file, barrier.line);
+        fail(barrier.site, "divergent barrier: only %d of %d threads reach __syncthreads",
+             barrier.arrived, n_threads);
     for (current = threads; !(warps[current->rank / 32].waiting >> current->rank % 32 & 1);)
         ++current;
-    fail(current->caller, "divergent warp: not all lanes of mask %08x arrive", current->mask);
+    fail(current->site, "divergent warp: not all lanes of mask %08x arrive", current->mask);
 }
 
 void run_next(void** save) {
@@ -80,9 +79,6 @@ void run_next(void** save) {
     if (save != &current->saved) switch_stack(save, current->saved);
 }
 
-#define EACH_LANE(lane, lanes) \
-    for (unsigned rest = lanes, lane; rest && (lane = __builtin_ctz(rest), true); rest &= rest - 1)
-
 // Completes the collective on `mask` if all its living lanes wait with that mask.
 void try_collective(int warp_rank, unsigned mask) {
     Warp& warp = warps[warp_rank];
@@ -90,31 +86,21 @@ void try_collective(int warp_rank, unsigned mask) {
     const unsigned members = mask & warp.alive;
     if (members & ~warp.waiting) return;
     const Collective kind = lanes[__builtin_ctz(members)].kind;
-    unsigned votes = 0;
     EACH_LANE(lane, members) {
         if (lanes[lane].mask != mask) return;
         if (lanes[lane].kind != kind)
-            fail(lanes[lane].caller, "divergent warp: lanes meet in different collectives");
-        votes |= unsigned(lanes[lane].value != 0) << lane;
+            fail(lanes[lane].site, "divergent warp: lanes meet in different collectives");
     }
     ++now;
-    EACH_LANE(lane, members) {
-        Thread& thread = lanes[lane];
-        thread.result = kind == BALLOT ? votes : 0;
-        if (kind == SYNC) thread.warp_synced = now;  // the others promise no order of memory
-        if (kind == SHUFFLE)
-            thread.result = members >> thread.source & 1 ? lanes[thread.source].value : POISON;
-        if (kind == MATCH)
-            EACH_LANE (other, members)
-                thread.result |= Word(lanes[other].value == thread.value) << other;
-        ready[n_ready++] = &thread;
-    }
+    complete(lanes, members);
+    EACH_LANE(lane, members) ready[n_ready++] = lanes + lane;
     warp.waiting &= ~members;
 }
 
 void fibre() {
     for (;;) {
-        launch->entry(launch->arguments);
+        drop_copies();
+        launch->kernel->entry(launch->arguments);
         const int rank = current->rank / 32;
         --n_alive;
         warps[rank].alive &= ~(1u << current->rank % 32);
@@ -134,7 +120,7 @@ void make_fibre(Thread& thread, int rank) {
     thread.saved = top;
 }
 
-uint3 unravel(Word rank, uint3 extent) {
+uint3 unravel(u64 rank, uint3 extent) {
     return {unsigned(rank % extent.x), unsigned(rank / extent.x % extent.y),
             unsigned(rank / extent.x / extent.y)};
 }
@@ -147,36 +133,35 @@ void run_block() {
     barrier = {};
     block_synced = ++now;
     steps_left = MAX_STEPS;
-    forget_shared();
+    start_block();
     run_next(&host_stack);
 }
 
 }  // namespace
 
-void fail(void* caller, const char* format, ...) {
+void fail(int site, const char* format, ...) {
     va_list values;
     va_start(values, format);
-    const int length = vsnprintf(launch->error, 256, format, values);
+    const int length = vsnprintf(launch->error, 320, format, values);
     va_end(values);
     const uint3 thread = current->index;
-    snprintf(launch->error + strnlen(launch->error, length), 128,
-             " (block %u,%u,%u, thread %u,%u,%u)", blockIdx.x, blockIdx.y, blockIdx.z, thread.x,
-             thread.y, thread.z);
-    launch->error_offset = caller ? (char*)caller - 1 - launch->module : 0;
+    snprintf(launch->error + strnlen(launch->error, length), 320,
+             " (block %u,%u,%u, thread %u,%u,%u) at %s", blockIdx.x, blockIdx.y, blockIdx.z,
+             thread.x, thread.y, thread.z, launch->kernel->sites[site]);
     fibres_usable = false;
     void* abandoned;
     switch_stack(&abandoned, host_stack);
     __builtin_unreachable();
 }
 
-void trap(const char* reason) { fail(CALLER, "%s", reason); }
+void trap(const char* reason, int site) { fail(site, "%s", reason); }
 
-int block_barrier(bool predicate, const char* file, int line) {
-    take_step(CALLER);
-    if (barrier.arrived && barrier.line != line)
-        fail(CALLER, "divergent barrier: other threads wait at %s:%d", barrier.file, barrier.line);
-    barrier.file = file;
-    barrier.line = line;
+int block_barrier(bool predicate, int site) {
+    take_step(site);
+    if (barrier.arrived && barrier.site != site)
+        fail(site, "divergent barrier: other threads wait at %s",
+             launch->kernel->sites[barrier.site]);
+    barrier.site = site;
     barrier.votes += predicate;
     if (++barrier.arrived == n_threads) {
         barrier = {0, 0, barrier.votes};
@@ -187,16 +172,16 @@ int block_barrier(bool predicate, const char* file, int line) {
     return barrier.result;
 }
 
-Word warp_collective(Collective kind, unsigned mask, Word value, int source_lane) {
-    take_step(CALLER);
+u32 warp_collective(Collective kind, u32 mask, u64 value, int operand, int site) {
+    take_step(site);
     Thread& thread = *current;
     const unsigned own = 1u << thread.rank % 32;
-    if (!(mask & own)) fail(CALLER, "divergent warp: mask %08x omits the calling lane", mask);
+    if (!(mask & own)) fail(site, "divergent warp: mask %08x omits the calling lane", mask);
     thread.kind = kind;
     thread.mask = mask;
     thread.value = value;
-    thread.source = source_lane;
-    thread.caller = CALLER;
+    thread.operand = operand;
+    thread.site = site;
     warps[thread.rank / 32].waiting |= own;
     try_collective(thread.rank / 32, mask);
     run_next(&thread.saved);
@@ -222,7 +207,6 @@ extern "C" void run_grid(Launch* request) {
         for (int rank = 0; rank < MAX_THREADS; ++rank) make_fibre(threads[rank], rank);
     fibres_usable = true;
     for (int rank = 0; rank < n_threads; ++rank) threads[rank].index = unravel(rank, blockDim);
-    map_memory(*launch);
 
     unsigned n_left = gridDim.x * gridDim.y * gridDim.z;
     unsigned* blocks = (unsigned*)malloc(n_left * sizeof(unsigned));

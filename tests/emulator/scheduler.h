@@ -1,29 +1,22 @@
-// What the scheduler and the memory checks share.
+// What the parts of the runtime share.
 #pragma once
 
 #include "runtime.h"
 
-#define CALLER __builtin_return_address(0)
-
 namespace emulator {
 
 constexpr size_t STACK_BYTES = 256 << 10;
-
-struct Span { char* start; size_t size; };
+constexpr int MAX_THREADS = 1024;
 
 // `_Launch` in raw_kernel.py has the same layout.
 struct Launch {
-    void (*entry)(const Word*);
-    const Word* arguments;
+    const Kernel* kernel;
+    const u64* arguments;
     uint3 grid, block;
-    Word seed, dynamic_bytes;
+    u64 seed, dynamic_bytes;
     const Span* arrays;
-    Word n_arrays;
-    char* module;
-    const Span* statics;  // the module's __shared__ variables, by rising address
-    Word n_statics;
-    Word constants_end, error_offset;  // both from the module's start
-    char error[384];
+    u64 n_arrays;
+    char error[640];
 };
 
 #pragma GCC visibility push(hidden)
@@ -33,27 +26,32 @@ struct Thread {
     char* stack;
     uint3 index;
     int rank;
-    Word warp_synced;
+    u64 warp_synced;
     // The warp collective in which it waits
     Collective kind;
-    unsigned mask;
-    int source;
-    Word value, result;
-    void* caller;
+    u32 mask, result;
+    int operand, site;
+    u64 value;
 };
 
+extern Launch* launch;
 extern Thread* current;
-extern Word now, block_synced;  // a clock that each barrier advances, and its last __syncthreads
-extern Word steps_left;
+extern u64 now, block_synced;  // a clock that each barrier advances, and its last __syncthreads
+extern u64 steps_left;
 
 // Abandons the launch.
-[[noreturn]] void fail(void* caller, const char* format, ...);
-void map_memory(const Launch& launch);
-void forget_shared();
+[[noreturn]] void fail(int site, const char* format, ...);
+void let_others_run();
+void start_block();
+void drop_copies();
+void complete(Thread* lanes, u32 members);
 
-inline void take_step(void* caller) {
-    if (!--steps_left) fail(caller, "endless loop");
+inline void take_step(int site) {
+    if (!--steps_left) fail(site, "endless loop");
 }
+
+#define EACH_LANE(lane, lanes) \
+    for (u32 rest = lanes, lane; rest && (lane = __builtin_ctz(rest), true); rest &= rest - 1)
 
 #pragma GCC visibility pop
 

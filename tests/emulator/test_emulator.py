@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.emulator import KernelError
+from tests.emulator.instructions import UnsupportedError
 
 FAULTS = Path(__file__).with_name("faults.cu")
 INTRINSICS = Path(__file__).with_name("intrinsics.cu")
@@ -33,7 +34,7 @@ def plant(kernel, fault):
         ("read_before_start", "out-of-bounds read of 4 bytes at byte -4"),
         ("overrun_static_shared", "out-of-bounds write of 4 bytes in shared memory"),
         ("overrun_dynamic_shared", "out-of-bounds write of 4 bytes in shared memory"),
-        ("overrun_local", "out-of-bounds index 4"),
+        ("overrun_local", "out-of-bounds write of 4 bytes in local memory"),
         ("skip_barrier_before_reading", "missing barrier"),
         ("skip_barrier_before_reuse", "missing barrier"),
         ("skip_warp_barrier", "missing barrier"),
@@ -41,7 +42,6 @@ def plant(kernel, fault):
         ("split_barrier", "divergent barrier: other threads wait at faults.cu"),
         ("split_warp", "divergent warp"),
         ("misalign_vector", "misaligned access"),
-        ("shift_too_far", "shift by"),
     ],
 )
 def test_planted_fault_is_caught(emulated, kernel, message):
@@ -66,6 +66,22 @@ def test_wrong_argument_type_is_caught_even_past_the_launcher(emulated):
         kernel((1,), (1,), (1, np.float32(1)))
     with pytest.raises(KernelError, match="argument 1 is f8, not f4"):
         kernel((1,), (1,), (np.int32(1), 1.0))
+
+
+def test_a_shift_by_the_width_is_poisoned(emulated):
+    for by, expected in (31, 2**31), (32, 0x7FFFA5A5):
+        assert run(FAULTS, "shift_too_far", 1, 1, by, np.zeros(1, np.uint32)) == expected
+
+
+def test_a_copy_lands_only_when_it_is_waited_for(emulated):
+    values = np.arange(1, 9, dtype=np.uint32)
+    out = run(FAULTS, "read_copy_early", 1, 1, values, np.zeros(4, np.uint32))
+    assert list(out) == [0x7B7B7B7B, 1, 0x7B7B7B7B, 5]
+
+
+def test_a_float_atomic_is_refused(emulated):
+    with pytest.raises(UnsupportedError, match="order of arrival"):
+        run(FAULTS, "add_atomically", 1, 1, np.zeros(1))
 
 
 def test_shared_memory_is_poisoned_for_every_block(emulated):
@@ -134,3 +150,44 @@ def test_directed_rounding_and_bits(cuda_device, wide):
     assert float(out[3]) < wide < float(out[4])
     assert abs(np.diff(out[3:5].view(np.int32))) == 1
     assert list(out[5:]) == [1, 32 + 4 + 64]
+
+
+def test_float32_subnormals_are_flushed_and_products_are_fused(cuda_device):
+    out = run(INTRINSICS, "fusing", 1, 1, 1 + 2**-12, 1e-20, 1e-40, np.zeros(3, np.float32))
+    assert list(out) == [2**-11 + 2**-24, 0, 0]
+
+
+def test_the_math_library(cuda_device):
+    x = np.array([0.3, 2.5, 77.0, 1e15])
+    out = run(INTRINSICS, "library", 1, 4, x, np.zeros((4, 7)))
+    y = x.astype(np.float32).astype(np.float64)
+    wide = [np.sin(x), x**1.3, np.log(x), np.exp(-x), x**-0.5]
+    np.testing.assert_allclose(out.T[:5], wide, rtol=1e-14)
+    np.testing.assert_allclose(out.T[5:], [np.log(y), np.exp(-y)], rtol=1e-5)
+
+
+def test_integer_intrinsics(cuda_device):
+    values = np.random.default_rng(0).integers(-(2**31), 2**31, 32, dtype=np.int32)
+    out = run(INTRINSICS, "integers", 1, 32, values, np.zeros((32, 6), np.int32))
+    parts, unsigned = values.view(np.int8).reshape(32, 4).astype(int), values.view(np.uint32)
+    np.testing.assert_array_equal(out[:, 0], parts @ parts[0] + 7)
+    np.testing.assert_array_equal(out[:, 1], values.byteswap())
+    np.testing.assert_array_equal(out[:, 2], (unsigned.astype(np.uint64) * 1000) >> 32)
+    np.testing.assert_array_equal(out[:, 3], np.fmod(values, 1 + np.arange(32)))
+    np.testing.assert_array_equal(out[:, 4], [int(f"{x:032b}"[::-1], 2) >> 1 for x in unsigned])
+    np.testing.assert_array_equal(out[:, 5], values.min())
+
+
+@pytest.mark.parametrize(("dtype", "depth"), [(np.float16, 8), (np.int8, 16)])
+def test_matrix_instructions(cuda_device, dtype, depth):
+    rows = np.random.default_rng(0).integers(-128, 128, (16, depth)).astype(dtype)
+    kernel = f"multiply_{dtype.__name__}"
+    out = run(INTRINSICS, kernel, 1, 32, rows.view(np.uint32), np.zeros((8, 8)))
+    np.testing.assert_array_equal(out, rows[:8].astype(float) @ rows[8:].astype(float).T)
+
+
+def test_halves_round_to_nearest(cuda_device):
+    values = np.array([1 + 2**-11, 1 + 3 * 2**-11, -0.1, 65519, 65520, 1e-7, 6.1e-5], np.float32)
+    out = run(INTRINSICS, "to_halves", 1, len(values), values, np.zeros(len(values), np.uint16))
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(out.view(np.float16), values.astype(np.float16))

@@ -109,7 +109,7 @@ def search_cells(cells: Cells, request: Request) -> Neighbors:
 
 def uses_tensor_cores(d: int) -> bool:
     """Whether the tensor filter serves rows of this width on the current device."""
-    if compute_capability() < 80 or d > MAX_TENSOR_COLUMNS:
+    if compute_capability() < 75 or d > MAX_TENSOR_COLUMNS:
         return False
     check_tensor_filter(cupy.cuda.runtime.getDevice())
     return True

@@ -3,11 +3,11 @@
 from functools import partial
 
 import cupy
-import numpy as np
 
 from gpuclust.backends.base import Array
 from gpuclust.backends.cuda.grids import FILLING_BLOCKS, THREADS, ceil_div, per_lane, per_thread
 from gpuclust.backends.cuda.launch import launch
+from gpuclust.backends.cuda.vectors import widen
 
 # As in dense_rows.cu
 TILE = 64
@@ -88,9 +88,9 @@ def map_rows(rows: Array, shift: Array, scale: Array, matrix: Array | None, unit
 
 
 def distance_tile(queries: Array, points: Array) -> Array:
-    real = np.promote_types(queries.dtype, points.dtype)
-    queries, points = queries.astype(real, copy=False), points.astype(real, copy=False)
+    if queries.dtype != points.dtype:
+        queries, points = widen(queries), widen(points)
     out = cupy.empty((len(queries), len(points)))
-    run = partial(launch, "dense_rows", defines={"REAL": real})
+    run = partial(launch, "dense_rows", defines={"REAL": points.dtype})
     run("distance_tile", *_per_tile(*out.shape), queries, points, out, *out.shape, points.shape[1])
     return out

@@ -29,6 +29,7 @@ _DTYPES = {name: dtype for dtype, name in _C_NAMES.items()} | {"unsigned int": n
 _QUALIFIERS = {"const", "volatile", "__restrict__"}
 
 _INCLUDE = re.compile(r'\s*#\s*include\s+"([^"]+)"')
+_BRANCH_END = re.compile(r"\s*#\s*(else|elif|endif)\b")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _ALIASES = (
     re.compile(r"^[ \t]*#[ \t]*define[ \t]+(?P<name>\w+)[ \t]+(?P<type>[\w \t]+)$", re.MULTILINE),
@@ -62,13 +63,13 @@ def _paste(path: Path, parents: tuple[Path, ...] = ()) -> str:
         include = _INCLUDE.match(line)
         if include is None:
             lines.append("" if line.strip() == "#pragma once" else line)
-            continue
-        header = KERNELS / include[1]
-        if header not in parents:
+        elif (header := KERNELS / include[1]) not in parents:
             guard = "PASTED_" + re.sub(r"\W", "_", header.name)
             body = _paste(header, (*parents, header))
             lines.append(f"#ifndef {guard}\n#define {guard}\n{body}\n#endif  // {guard}")
-        lines.append(f'#line {number + 1} "{path.name}"')
+        # The mark after an include has no effect if it lies in a branch that is skipped.
+        if include or _BRANCH_END.match(line):
+            lines.append(f'#line {number + 1} "{path.name}"')
     return "\n".join(lines)
 
 

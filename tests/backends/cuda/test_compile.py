@@ -39,3 +39,11 @@ def test_spills_and_errors_are_reported():
     assert used.registers == 32 and used.spilled > 0
     with pytest.raises(RuntimeError, match="INFINITY"):
         resources(crowded.replace("held[63 - i]", "INFINITY"))
+
+
+@pytest.mark.parametrize("branch", [0, 1])
+def test_errors_name_the_line_after_conditional_includes(tmp_path, branch):
+    lines = ["#if BRANCH", '#include "common.cuh"', "#else", '#include "ptx.cuh"', "#endif", "slip"]
+    (tmp_path / "own.cu").write_text("\n".join(lines))
+    with pytest.raises(RuntimeError, match=r"own\.cu\(6\)"):
+        resources(load(str(tmp_path / "own"), {"BRANCH": branch}))

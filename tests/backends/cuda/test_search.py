@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
+from gpuclust import nearest_neighbors
 from gpuclust.backends import select_backend
 from gpuclust.backends.base import Cells, Neighbors
 from gpuclust.limits import MAX_CUDA_NEIGHBORS, LimitError
@@ -107,6 +108,18 @@ def sample(kind, n, d, dtype=F32, seed=0):
 
 
 HARD = ["lattice", "repeats", "two_far_groups", "off_centre", "outlier", "nested", "underflow"]
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_matrix])
+@pytest.mark.parametrize("n_tiny", [40, 290])
+def test_subnormal_rows_keep_their_neighbours(cuda_device, n_tiny, form, metric):
+    X = np.random.default_rng(0).random((300, 3), F32)
+    X[:n_tiny] *= F32(1e-39)
+    rows = X.astype(F64)
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True) if metric == "cosine" else 1
+    found = nearest_neighbors(form(X), 5, metric=metric, device=cuda_device)[1]
+    np.testing.assert_array_equal(found, brute_force(rows, np.arange(300), 5)[1])
 
 
 # Few columns
@@ -266,9 +279,12 @@ def test_one_far_query_hands_its_block_to_the_plain_filter(emulated):
     assert emulated.kernels["cell_search"] == 2
 
 
-def test_a_card_before_sm_80_takes_the_plain_filter(emulated):
+def test_a_t4_takes_the_tensor_filter(emulated):
     emulated.compute_capability = 75
-    assert not module("cell_search").uses_tensor_cores(64)
+    cuda, points = select_backend("cuda"), sample("normal", 400, 140)
+    cells = centre_cells(cuda, points, 1)
+    counts = assert_exact(cuda, cells, 2, points[:32])
+    assert cells.bounds.halves is not None and counts.ranked < 0.25 * counts.filtered
 
 
 @pytest.mark.parametrize("factor", [2.0, 0.0], ids=["drops_neighbours", "passes_everything"])
