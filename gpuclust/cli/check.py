@@ -1,5 +1,6 @@
 """``gpuclust check``: name the device and the versions, and hold each kernel against the CPU."""
 
+import argparse
 import os
 import platform
 from importlib import metadata
@@ -25,9 +26,9 @@ def _check_kernels(backend: Any) -> None:
     print_summary([("Kernels", f"all {total} checks agree with the CPU")])
 
 
-def check(device: str) -> int:
-    """Run the subcommand and give its exit status. With no GPU, only "cuda" is an error."""
-    no_gpu = "--device cpu was given."
+def check(arguments: argparse.Namespace) -> None:
+    """Run the subcommand. With no GPU, only ``--device cuda`` is an error."""
+    device, no_gpu = arguments.device, "--device cpu was given."
     try:
         backend: Any = select_backend("cuda" if device == "auto" else device)
     except DeviceError as error:
@@ -43,4 +44,3 @@ def check(device: str) -> int:
     else:
         print_summary([("GPU", ", ".join(f"{k}: {v}" for k, v in backend.describe().items()))])
         _check_kernels(backend)
-    return 0

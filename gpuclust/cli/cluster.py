@@ -2,7 +2,6 @@
 
 import argparse
 import glob
-import importlib
 import time
 from pathlib import Path
 from typing import Any
@@ -10,14 +9,14 @@ from typing import Any
 import numpy as np
 
 import gpuclust
-from gpuclust.cli import output, summary
+from gpuclust.cli import files, output, summary
 from gpuclust.cli.arguments import METHODS
 from gpuclust.cli.columns import choose_columns
+from gpuclust.cli.picture import check_plot, write_plot
 from gpuclust.cli.points import read_points, read_truth
+from gpuclust.cli.reading import read_table
 from gpuclust.cli.sql import connect
-from gpuclust.cli.table import counted, read_table
-
-PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+from gpuclust.cli.table import counted
 
 
 def make_estimator(arguments: argparse.Namespace) -> Any:
@@ -27,22 +26,6 @@ def make_estimator(arguments: argparse.Namespace) -> Any:
     given = {"n_clusters": arguments.clusters, "metric": arguments.metric}
     parameters = {name: value for name, value in given.items() if value is not None}
     return getattr(gpuclust, METHODS[arguments.method])(device=arguments.device, **parameters)
-
-
-def check_plot(path: Path, inputs: list[Path]) -> None:
-    """Refuse a plot that cannot be made, before the fit and not after it."""
-    output.check_destination(path, inputs, PLOT_SUFFIXES)
-    try:
-        importlib.import_module("matplotlib").use("agg")
-    except ImportError:
-        raise ImportError("--plot needs matplotlib. Run: pip install matplotlib") from None
-
-
-def write_plot(rows: np.ndarray, labels: np.ndarray, path: Path) -> None:
-    """Draw the clusters into an image file."""
-    figure = importlib.import_module("gpuclust.plot").clusters(rows, labels).figure
-    with output.atomic(path) as scratch:
-        figure.savefig(scratch, dpi=150, bbox_inches="tight")
 
 
 def _is_partitioned(arguments: argparse.Namespace) -> bool:
@@ -57,8 +40,8 @@ def _cluster_file(arguments: argparse.Namespace, estimator: Any) -> None:
     destination = arguments.output or output.default_output(source)
     with connect() as connection:
         text = {name: getattr(arguments, name) for name in ("separator", "header", "encoding")}
-        table = read_table(connection, source, **text)
-        output.check_destination(destination, [source], output.TABLE_SUFFIXES)
+        table = read_table(connection, source, keep_empty=arguments.skip_incomplete, **text)
+        files.check_destination(destination, [source], output.TABLE_SUFFIXES)
         if arguments.plot:
             check_plot(arguments.plot, [source])
         choice = choose_columns(table, arguments.columns, arguments.truth, arguments.decimal)
@@ -91,12 +74,12 @@ def _cluster_file(arguments: argparse.Namespace, estimator: Any) -> None:
         summary.print_summary([("Plot", str(arguments.plot))])
 
 
-def cluster(arguments: argparse.Namespace) -> int:
-    """Run the subcommand and give its exit status."""
+def cluster(arguments: argparse.Namespace) -> None:
+    """Run the subcommand."""
     estimator = make_estimator(arguments)
     if _is_partitioned(arguments):
-        partitioned = importlib.import_module("gpuclust.cli.partitioned")
-        partitioned.cluster_partitions(arguments, estimator)
+        from gpuclust.cli.partitioned import cluster_partitions  # needs the dask extra
+
+        cluster_partitions(arguments, estimator)
     else:
         _cluster_file(arguments, estimator)
-    return 0

@@ -154,7 +154,7 @@ def choose_columns(
             f"No column is left to cluster on: {found}. Give --columns or --separator."
         )
     cells = ((table.label(i), cell) for i in used if types[i] == "VARCHAR" for cell in sample[i])
-    semicolons = table.layout is not None and table.layout.separator == ";"
+    semicolons = table.separator == ";"
     notation = choose_notation(cells, decimal, semicolons)
     features = [_feature(table.label(i), i, types[i], notation) for i in used]
     return Choice(features, truth_position, left_out, notation)

@@ -36,15 +36,14 @@ def looks_numeric(cell: str) -> bool:
     return any(pattern.fullmatch(bare) for pattern in _GROUPED.values())
 
 
-def trimmed(column: str) -> str:
-    """SQL for a text column's cells without the blanks around them."""
+def _trimmed(column: str) -> str:
     return f"trim(replace({column}, chr(9), ' '))"
 
 
 def missing(column: str) -> str:
     """SQL for `is_missing`."""
     markers = ", ".join(map(literal, MISSING))
-    return f"({column} IS NULL OR lower({trimmed(f'{column}::VARCHAR')}) IN ({markers}))"
+    return f"({column} IS NULL OR lower({_trimmed(f'{column}::VARCHAR')}) IN ({markers}))"
 
 
 class Notation(NamedTuple):
@@ -56,7 +55,7 @@ class Notation(NamedTuple):
 
     def number(self, column: str) -> str:
         """SQL for a text column as DOUBLE, NULL where a cell is no number in this notation."""
-        cell = trimmed(column)
+        cell = _trimmed(column)
         dropped = _OTHER_MARK[self.mark] + _GROUPING
         plain = f"translate({cell}, {literal(self.mark + _MINUS + dropped)}, '.-')"
         matches = f"regexp_full_match({cell}, {literal(_pattern(self.mark, self.grouped))})"

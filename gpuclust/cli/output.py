@@ -1,21 +1,17 @@
-"""Writing results: whole or not at all, and never over the input."""
+"""Writing a table again with its clusters."""
 
 import csv
 import io
 import itertools
-import os
-import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from gpuclust.cli.columns import Choice
-from gpuclust.cli.layout import BYTE_ORDER_MARK
+from gpuclust.cli.files import atomic, unused_path
 from gpuclust.cli.sql import identifier, literal
-from gpuclust.cli.table import PARQUET_SUFFIXES, Table
+from gpuclust.cli.table import BYTE_ORDER_MARK, PARQUET_SUFFIXES, Table
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".npy", *PARQUET_SUFFIXES)
 
@@ -23,45 +19,15 @@ NO_CLUSTER = -1
 """The label of a skipped row. Tables show it as an empty cell."""
 
 
-def unused_path(stem: str, suffix: str) -> Path:
-    """``STEM.clustered.SUFFIX`` in the working folder, numbered if that name is taken."""
-    tags = (f"-{n}" if n > 1 else "" for n in itertools.count(1))
-    paths = (Path(f"{stem}.clustered{tag}{suffix}") for tag in tags)
-    return next(path for path in paths if not os.path.lexists(path))
+def _unpacked(source: Path) -> Path:
+    return source.with_suffix("") if source.suffix.lower() == ".gz" else source
 
 
 def default_output(source: Path) -> Path:
     """A new file of the input's format, or CSV where that format cannot hold the result."""
+    source = _unpacked(source)
     kept = source.suffix.lower() in (".tsv", *PARQUET_SUFFIXES)
     return unused_path(source.stem, source.suffix if kept else ".csv")
-
-
-def check_destination(path: Path, inputs: Sequence[Path], suffixes: Sequence[str] = ()) -> None:
-    """Refuse, before any work is done, a path that cannot or must not be written."""
-    if path.exists():
-        if any(path.samefile(source) for source in inputs):
-            raise ValueError(f"{path} is the input, which is never overwritten. Give another name.")
-        if not path.is_file():
-            raise ValueError(f"{path} exists and is not a plain file. Give another name.")
-    if suffixes and path.suffix.lower() not in suffixes:
-        raise ValueError(f"The name {path} must end in one of {', '.join(suffixes)}.")
-    folder = path.resolve().parent
-    if not folder.is_dir():
-        raise ValueError(f"Cannot write {path}: the folder {folder} does not exist.")
-    if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
-        raise ValueError(f"Cannot write {path}: permission denied. Give another place with -o.")
-
-
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """A scratch path for a file or a folder, moved to ``path`` if the block ends well."""
-    target = path.resolve()
-    with tempfile.TemporaryDirectory(prefix=".gpuclust-", dir=target.parent) as folder:
-        scratch = Path(folder) / path.name
-        yield scratch
-        if target.exists():
-            shutil.copymode(target, scratch)
-        os.replace(scratch, target)
 
 
 def unused_name(taken: Sequence[str], name: str = "cluster") -> str:
@@ -72,13 +38,10 @@ def unused_name(taken: Sequence[str], name: str = "cluster") -> str:
 
 
 def _text_options(table: Table, names: list[str], suffix: str, keep_separator: bool) -> str:
-    layout = table.layout
-    separator = "\t" if suffix == ".tsv" else ","
-    if layout is not None and keep_separator:
-        separator = layout.separator
+    separator = (keep_separator and table.separator) or ("\t" if suffix == ".tsv" else ",")
     # DuckDB's own header would rename columns whose names are empty or repeated.
     header = io.StringIO()
-    header.write(BYTE_ORDER_MARK if layout is not None and layout.byte_order_mark else "")
+    header.write(BYTE_ORDER_MARK if table.byte_order_mark else "")
     csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names)
     return (
         f"FORMAT csv, HEADER false, DELIMITER {literal(separator)}, "
@@ -89,7 +52,7 @@ def _text_options(table: Table, names: list[str], suffix: str, keep_separator: b
 def _parquet_columns(table: Table, choice: Choice) -> list[str]:
     """From a text file, coordinates become numbers if that loses nothing; the rest stays text."""
     columns = [f"c{i}" for i in range(len(table.names))]
-    for feature in choice.features if table.layout is not None else ():
+    for feature in choice.features if table.separator else ():
         long_or_padded = f"regexp_full_match(c{feature.position}, '-?([0-9]{{16,}}|0[0-9]+)')"
         if not table.fetch(f"SELECT 1 FROM input WHERE {long_or_padded} LIMIT 1"):
             columns[feature.position] = feature.number
@@ -104,17 +67,19 @@ def write_table(table: Table, choice: Choice, labels: np.ndarray, source: Path, 
     name, suffix = unused_name(table.names), path.suffix.lower()
     with atomic(path) as scratch:
         if suffix == ".npy":
-            with scratch.open("wb") as file:
-                np.save(file, labels)
+            # Given a file, NumPy writes through a C buffer and ignores a failure to flush it.
+            content = io.BytesIO()
+            np.save(content, labels)
+            scratch.write_bytes(content.getbuffer())
             return name
         if suffix in PARQUET_SUFFIXES:
             columns, options = ", ".join(_parquet_columns(table, choice)), "FORMAT parquet"
         else:
-            same_kind = suffix == source.suffix.lower()
+            same_kind = suffix == _unpacked(source).suffix.lower()
             columns = "input.*"
             options = _text_options(table, [*table.names, name], suffix, same_kind)
         table.connection.register("labels", {"label": labels})
-        table.connection.execute(
+        table.fetch(
             f"""COPY (SELECT {columns}, nullif(label, {NO_CLUSTER}) AS {identifier(name)}
                 FROM input POSITIONAL JOIN labels) TO {literal(scratch)} ({options})"""
         )

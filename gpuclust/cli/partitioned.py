@@ -18,9 +18,9 @@ from gpuclust.dask import DistributedClustering  # first, to name the extra if D
 # isort: split
 from distributed import Client, KilledWorker
 
-from gpuclust.cli import output, pieces, summary
-from gpuclust.cli.cluster import check_plot, write_plot
+from gpuclust.cli import files, output, pieces, summary
 from gpuclust.cli.columns import choose_columns
+from gpuclust.cli.picture import check_plot, write_plot
 from gpuclust.cli.pieces import Piece, Reading, Written
 from gpuclust.cli.sql import connect
 from gpuclust.cli.table import PARQUET_SUFFIXES, counted, read_parquet
@@ -36,16 +36,14 @@ _WAIT_SECONDS = 60
 
 def _destination(arguments: argparse.Namespace, root: Path, paths: list[Path]) -> Path:
     given = Path(arguments.file)
-    folder = arguments.output or output.unused_path(
-        given.stem if given.is_file() else root.name, ""
-    )
+    folder = arguments.output or files.unused_path(given.stem if given.is_file() else root.name, "")
     if os.path.lexists(folder):
         raise ValueError(f"{folder} exists, and partitioned output needs a new folder.")
     if folder.suffix.lower() in set(output.TABLE_SUFFIXES) - set(PARQUET_SUFFIXES):
         raise ValueError(f"Partitioned output is a folder of Parquet files, and not {folder}.")
     if given.is_dir() and folder.resolve().is_relative_to(given.resolve()):
         raise ValueError(f"{folder} would be inside the input folder. Give another place with -o.")
-    output.check_destination(folder, paths)
+    files.check_destination(folder, paths)
     return folder
 
 
@@ -98,7 +96,7 @@ def _write(
     parts: list[Piece], reading: Reading, labels: Any, folder: Path, share: float, plot: bool
 ) -> list[Written]:
     shared = constant(reading)
-    with output.atomic(folder) as scratch:
+    with files.atomic(folder) as scratch:
         # Made here, so that a worker that does not share this file system fails.
         inner = {(scratch / piece.name).parent for piece in parts}
         for path in inner:

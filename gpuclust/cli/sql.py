@@ -2,22 +2,35 @@
 
 import glob
 import re
-import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import duckdb
+
+from gpuclust.cli.files import scratch_folder
 
 
 @contextmanager
 def connect() -> Iterator[duckdb.DuckDBPyConnection]:
     """A database in memory that fetches no extension and spills to the temporary folder."""
-    with tempfile.TemporaryDirectory(prefix="gpuclust-") as spill:
+    with scratch_folder() as spill:
         offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-        with duckdb.connect(config={**offline, "temp_directory": spill}) as connection:
+        with duckdb.connect(config={**offline, "temp_directory": str(spill)}) as connection:
             connection.execute("SET enable_progress_bar = false")
             yield connection
+
+
+def run(connection: duckdb.DuckDBPyConnection, query: str) -> list[tuple[Any, ...]]:
+    """The rows of a small result. DuckDB may not see Ctrl-C for long, so this thread only waits."""
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(lambda: connection.execute(query).fetchall()).result()
+        except KeyboardInterrupt:
+            connection.interrupt()
+            raise
 
 
 def literal(text: object) -> str:
@@ -37,9 +50,6 @@ def identifier(name: str) -> str:
 
 def describe_failure(error: duckdb.Error) -> str:
     """DuckDB's message without its advice, which names options that the command lacks."""
-    if "Expected Number of Columns" in str(error):
-        line = re.findall(r"Line: (\d+)", str(error))[0]
-        return f"Line {line} has more cells than the table. A separator in a cell needs quotes."
     message = re.split(r"\n\s*(?:Possible|LINE \d|The search space)", str(error))[0]
     lines = (line for line in message.splitlines() if line and "Original Line" not in line)
     return "; ".join(lines).removeprefix("Invalid Input Error: ")

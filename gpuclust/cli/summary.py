@@ -1,5 +1,6 @@
 """What the command prints."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from gpuclust import metrics
 from gpuclust.cli.columns import Choice
+from gpuclust.cli.files import naming
 
 Line = tuple[str, str]
 """A heading and its text."""
@@ -72,4 +74,7 @@ def print_summary(lines: Iterable[Line]) -> None:
     """Print aligned lines. A control character in a column's name is shown, not obeyed."""
     for heading, text in lines:
         shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-        print(f"{heading:<9} {shown}")
+        encoding = sys.stdout.encoding or "utf-8"
+        shown = shown.encode(encoding, "backslashreplace").decode(encoding)
+        with naming("Cannot print the summary"):
+            print(f"{heading:<9} {shown}", flush=True)

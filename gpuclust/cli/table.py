@@ -1,6 +1,5 @@
 """An input file as a DuckDB relation, with its values as the file has them."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,13 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from gpuclust.cli.layout import Layout, find_layout
-from gpuclust.cli.notation import trimmed
-from gpuclust.cli.records import copy_rows
-from gpuclust.cli.sql import identifier, literal, path_literal
+from gpuclust.cli.sql import identifier, path_literal, run
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
-_OTHER_SUFFIXES = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".npz", ".h5ad", ".gz", ".zip")
+BYTE_ORDER_MARK = "\ufeff"
 
 
 class Table(NamedTuple):
@@ -23,7 +19,8 @@ class Table(NamedTuple):
     connection: DuckDBPyConnection
     names: list[str]  # may be empty or repeated
     notes: tuple[str, ...] = ()  # what of the file is not in the table
-    layout: Layout | None = None  # text files
+    separator: str | None = None  # text files
+    byte_order_mark: bool = False
     array: np.ndarray | None = None  # .npy files
 
     @property
@@ -33,58 +30,21 @@ class Table(NamedTuple):
 
     def fetch(self, query: str) -> list[tuple[Any, ...]]:
         """The rows of a small result."""
-        return self.connection.execute(query).fetchall()
+        return run(self.connection, query)
 
     def label(self, position: int) -> str:
         """What messages call a column."""
         return self.names[position].strip() or f"column{position + 1}"
 
 
-def _numbered(width: int) -> list[str]:
+def numbered(width: int) -> list[str]:
+    """Names for columns that have none."""
     return [f"column{i + 1}" for i in range(width)]
 
 
 def counted(count: int, noun: str) -> str:
     """Such as "1 row" or "2,000 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def read_text(
-    connection: DuckDBPyConnection,
-    path: Path,
-    separator: str | None = None,
-    header: bool | None = None,
-    encoding: str = "utf-8",
-) -> Table:
-    """Load a CSV or TSV file with every cell as text, so that 007 and 1.50 can be written back."""
-    layout = find_layout(path, separator, header, encoding)
-    # A spare column takes a separator at the end of a row, and shows a cell past the last.
-    columns = [f"c{i}" for i in range(layout.width + 1)]
-    types = ", ".join(f"{column}: 'VARCHAR'" for column in columns)
-    with tempfile.TemporaryDirectory(prefix="gpuclust-") as folder:
-        copy = Path(folder) / "rows.csv"
-        # DuckDB's parallel reader cannot pad short rows in a file with line breaks inside quotes.
-        parallel = not copy_rows(path, encoding, layout, copy)
-        connection.execute(
-            f"""CREATE TABLE input AS FROM read_csv(
-                {path_literal(copy)}, auto_detect = false, columns = {{{types}}}, header = false,
-                delim = {literal(layout.separator)}, quote = '"', escape = '"', new_line = '\\n',
-                skip = {layout.skip}, null_padding = true, parallel = {parallel},
-                hive_partitioning = false)"""
-        )
-    blank = " AND ".join(f"coalesce({trimmed(column)}, '') = ''" for column in columns)
-    [(n_blank,)] = connection.execute(f"DELETE FROM input WHERE {blank}").fetchall()
-    surplus = connection.execute(f"FROM input WHERE trim({columns[-1]}) <> '' LIMIT 1").fetchone()
-    if surplus:
-        row = layout.separator.join(cell or "" for cell in surplus)
-        raise ValueError(
-            f"The row {row[:80]!r} has more than the table's {counted(layout.width, 'cell')}. "
-            f"A cell that holds {layout.separator!r} needs quotes."
-        )
-    connection.execute(f"ALTER TABLE input DROP {columns[-1]}")
-    notes = [f"{counted(layout.titles, 'line')} above the table"] if layout.titles else []
-    notes += [counted(n_blank, "empty row")] if n_blank else []
-    return Table(connection, layout.header or _numbered(layout.width), tuple(notes), layout)
 
 
 def read_parquet(connection: DuckDBPyConnection, paths: Sequence[Path]) -> Table:
@@ -118,18 +78,4 @@ def read_npy(connection: DuckDBPyConnection, path: Path) -> Table:
     dtype = {"?": "u1", "e": "f4"}.get(array.dtype.char) or array.dtype.newbyteorder("=")
     array = array.astype(dtype, copy=False).reshape(len(array), -1)
     connection.register("input", {f"c{i}": column for i, column in enumerate(array.T)})
-    return Table(connection, _numbered(array.shape[1]), array=array)
-
-
-def read_table(connection: DuckDBPyConnection, path: Path, **text_options: Any) -> Table:
-    """Read a file by its suffix; one that is not known is taken for text."""
-    if not path.is_file():
-        raise ValueError(f"{path} {'is not a plain file' if path.exists() else 'does not exist'}.")
-    suffix = path.suffix.lower()
-    if suffix in _OTHER_SUFFIXES:
-        raise ValueError(f"{suffix} files are not read. Save {path} as CSV, TSV, Parquet or .npy.")
-    if suffix in PARQUET_SUFFIXES:
-        return read_parquet(connection, [path])
-    if suffix == ".npy":
-        return read_npy(connection, path)
-    return read_text(connection, path, **text_options)
+    return Table(connection, numbered(array.shape[1]), array=array)

@@ -1,6 +1,7 @@
 """The command from its arguments to its files."""
 
 import csv
+import gzip
 import os
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import pytest
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
-from gpuclust.cli import main, output
+from gpuclust.cli import main
 from gpuclust.cli.arguments import METHODS
 
 MOONS = Path(__file__).parents[2] / "examples" / "moons.csv"
@@ -120,12 +121,28 @@ def test_a_numeric_class_is_one_however_it_is_spelled(rows, run):
 
 def test_skipped_rows_stay_in_place_with_no_cluster(rows, run):
     rows[3][1], rows[5][3] = "", ""
-    write_rows("in.csv", [["Survey"], *rows[:9], [""] * 4, *rows[9:]])
+    write_rows("in.csv", [["Survey"], *rows[:9], [], *rows[9:], [""] * 4])
     summary = run("in.csv", "--skip-incomplete", "--truth", "kind", "-o", "out.tsv")
     labels = [row[-1] for row in read_rows("out.tsv", "\t")[1:]]
     assert labels == ["" if i == 2 else str(label) for i, label in enumerate(TRUTH)]
     assert summary["Skipped"].startswith("1 line above the table; 1 empty row; 1 incomplete row")
     assert summary["Scores"].endswith("1.000 (rows with a truth: 78)")
+
+
+@pytest.mark.parametrize("empty", [[""] * 4, [" "] * 4])
+def test_a_row_of_separators_keeps_its_place(rows, run, empty):
+    write_rows("in.csv", [*rows[:9], empty, [], *rows[9:], empty])
+    run("in.csv", "--skip-incomplete", "-o", "out.npy")
+    np.testing.assert_array_equal(np.load("out.npy"), np.insert(TRUTH, 8, -1))
+    assert run("in.csv", "-o", "out.npy")["Skipped"] == "2 empty rows"
+    np.testing.assert_array_equal(np.load("out.npy"), TRUTH)
+
+
+def test_gzip_comes_back_plain_with_its_separator(rows, run):
+    write_rows("in.csv", rows, ";")
+    Path("in.csv.gz").write_bytes(gzip.compress(Path("in.csv").read_bytes()))
+    run("in.csv.gz")
+    assert [row[:-1] for row in read_rows("in.clustered.csv", ";")] == rows
 
 
 def test_text_stays_text_in_parquet(rows, run):
@@ -204,12 +221,3 @@ def test_a_bad_argument_is_one_line(capsys):
         main(["cluster", "in.csv", "--clusters", "0"])
     [line] = capsys.readouterr().err.splitlines()
     assert "--clusters: expected a whole number from 1" in line
-
-
-def test_an_interrupted_write_leaves_the_old_file(tmp_path):
-    path = tmp_path / "out.csv"
-    path.write_text("old")
-    with pytest.raises(KeyboardInterrupt), output.atomic(path) as scratch:
-        scratch.write_text("half")
-        raise KeyboardInterrupt
-    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("out.csv", "old")]

@@ -1,16 +1,16 @@
 """Files as people save them give the clean file's points, or a message that names the cause."""
 
+import gzip
 from decimal import Decimal
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
 
 from gpuclust.cli.columns import choose_columns
 from gpuclust.cli.points import read_points
-from gpuclust.cli.sql import connect, describe_failure
-from gpuclust.cli.table import read_table
+from gpuclust.cli.reading import read_table
+from gpuclust.cli.sql import connect
 
 POINTS = [[1.5, -2.25], [0.125, 1234.5], [3.0, 0.5], [7.75, 2.0]]
 BODY = "1.5,-2.25\n0.125,1234.5\n3.0,0.5\n7.75,2.0\n"
@@ -25,10 +25,7 @@ def read(tmp_path):
         if content is not None:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
         with connect() as connection:
-            try:
-                table = read_table(connection, path, **options)
-            except duckdb.Error as error:
-                raise ValueError(describe_failure(error)) from None
+            table = read_table(connection, path, **options)
             choice = choose_columns(table, columns, None, decimal)
             rows = read_points(table, choice, skip).rows
         return np.array(rows), [f.name for f in choice.features], dict(choice.left_out)
@@ -64,6 +61,15 @@ SAME = {
     "line break in a cell": 'x,y,"a\nb"\n' + BODY.replace("\n", ',"c\nd"\n'),
     "text that holds other separators": "x,y,tags\n" + BODY.replace("\n", ",1;2;3;a|b\n"),
     "text that starts like a comment": "tag,x,y\n#a," + BODY.replace("\n", "\n#b,", 3),
+    "comments": '# made by a, b, "c\n#v2\n'
+    + CLEAN.replace("\n3", '\n# a,b,c,"d\n#9.5,1\n3')
+    + "# end",
+    "comment as wide as the table": "# made by a, b\n" + CLEAN,
+    "many comments": "# a;b\n" * 300 + CLEAN,
+    "comments beside text": "# a,b,c\nn,x,y\na," + BODY.replace("\n", "\n# a,b,c\n#z\nb,", 3),
+    "header as a comment": "# Survey of 2024\n# " + CLEAN,
+    "column named #": "#,x,y\n" + "".join(f"{i},{x},{y}\n" for i, (x, y) in enumerate(POINTS)),
+    "quoted empty row": CLEAN.replace("\n3", '\n"",""\n3'),
     "empty last cells left off": "x,y,note\n" + BODY.replace("\n", ",late\n", 1),
 }
 
@@ -82,10 +88,34 @@ def test_without_a_header_the_first_row_is_a_point(read, content):
     assert names == ["column1", "column2"]
 
 
+@pytest.mark.parametrize("separator", [" ", ",", "\t"])
+@pytest.mark.parametrize("name", ["in.txt", "in.txt.gz"])
+@pytest.mark.parametrize("named", [True, False])
+def test_what_numpy_saves(read, tmp_path, separator, name, named):
+    header = "Survey of three towns" + f"\nx{separator}y" * named
+    np.savetxt(
+        tmp_path / name, POINTS, delimiter=separator, header=header, footer="the end, at last"
+    )
+    rows, names, _ = read(None, name)
+    assert (rows.tolist(), names) == (POINTS, ["x", "y"] if named else ["column1", "column2"])
+
+
+@pytest.mark.parametrize("content", [gzip.compress(CLEAN.encode())[:-12], CLEAN])
+def test_a_damaged_gzip_file_is_refused(read, content):
+    with pytest.raises(ValueError, match="cut short, or is not a table of text"):
+        read(content, "in.csv.gz")
+
+
 REFUSED = {
     "stray cell": (CLEAN.replace("0.5", "oops"), "Row 3 of column 'y' holds 'oops'"),
     "stray decimal comma": (CLEAN.replace("0.5", '"0,5"'), "Row 3 of column 'y' holds '0,5'"),
     "late stray cell": (CLEAN + BODY * 2000 + "1,#REF!\n", "Row 8005 of column 'y' holds '#REF!'"),
+    "error that starts a line": (
+        CLEAN.replace("3.0", "#REF!"),
+        "Row 3 of column 'x' holds '#REF!'",
+    ),
+    "marker that starts a line": (CLEAN.replace("3.0", "#N/A"), "Row 3 of column 'x' has no value"),
+    "years over counts": ("2019,2020\n5,7\n8,3\n", "--header or --no-header"),
     "infinity": (CLEAN.replace("0.5", "inf"), "Row 3 of column 'y' holds 'inf'"),
     "units": ("x,y\n1.5,$2\n2.5,$3\n", r"Row 1 of column 'y' holds '\$2'.*no unit"),
     "empty cell": (CLEAN.replace("0.5", ""), "Row 3 of column 'y' has no value.*--skip-incomplete"),

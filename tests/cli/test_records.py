@@ -6,9 +6,8 @@ import random
 
 import pytest
 
-from gpuclust.cli import records
+from gpuclust.cli.reading import read_table
 from gpuclust.cli.sql import connect
-from gpuclust.cli.table import read_table
 
 BODY = "1.5,2.5,a\n2.5,3.5,b\n3.5,1.5,c\n"
 TOP = "x,y,note\n" + BODY
@@ -22,8 +21,7 @@ def read_cells(path, text, **options):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_any_cells_under_any_line_ends(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(records, "_BLOCK_CHARACTERS", 50)
+def test_any_cells_under_any_line_ends(tmp_path, seed):
     rng = random.Random(seed)
     separator, place = ",;\t"[seed % 3], seed // 3 % 3
     parts = ["\n", "\r\n", "\r", '"', ",", ";", "\t", " ", "é", "=", "007", "\\", "#"]
@@ -54,7 +52,7 @@ def test_a_stray_quote_loses_no_rows(tmp_path, rest, end):
 
 
 def test_a_stray_quote_in_the_header_loses_no_rows(tmp_path):
-    with pytest.raises(ValueError, match="Line 2 is a row, but a quote above it"):
+    with pytest.raises(ValueError, match="Line 1 has a quote"):
         read_cells(tmp_path / "in.csv", 'x,y,"note\n' + BODY + '1,2,"d"\n' + BODY)
 
 
