@@ -81,6 +81,7 @@ _METRIC = _record(
     unit=("unit", _PLAIN),
     correlation=("correlation", _PLAIN),
     widen=("widen", _PLAIN),
+    table=("table", _PLAIN),
 )
 VERTICES = _record(
     Vertices,

@@ -1,24 +1,38 @@
 """Turning what users pass into checked arrays on one backend, and results back again."""
 
 import numbers
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
 
 from gpuclust import limits
 from gpuclust.backends import is_device_array, masks, select_backend
 from gpuclust.backends.base import Array, Backend
+from gpuclust.table import (
+    PLURALS,
+    Column,
+    ColumnError,
+    Table,
+    column_names,
+    read_columns,
+    read_table,
+    side_by_side,
+)
+
+_NO_NUMBERS = 'Only numbers can be used here: convert or drop that column, or use metric="mixed".'
 
 
 class Input(NamedTuple):
     """The rows of one call, on the backend that will work on them."""
 
     backend: Backend
-    rows: Array
+    rows: Array  # under metric="mixed", a `Table`
     home: Backend  # where the user's data lives, and so where results go
 
     def export(self, array: Array) -> Any:
@@ -57,20 +71,45 @@ def check_real(name: str, value: Any, *, zero: bool = False, also: Collection[An
         raise ValueError(f"{name} must be a finite number {bound}{others}; got {value!r}.")
 
 
-def _name_text_cell(X: Any, name: str) -> None:
-    cells = np.asarray(X, dtype=object)
-    for (row, column), cell in np.ndenumerate(cells if cells.ndim == 2 else np.empty((0, 0))):
-        if isinstance(cell, str | bytes):
-            try:
-                float(cell)
-            except ValueError:
-                raise ValueError(
-                    f"{name} holds the text {cell!r} in row {row}, column {column}, where a "
-                    "number is needed. Encode or drop that column."
-                ) from None
+def _require_numbers(column: Column, label: Any, name: str) -> np.ndarray:
+    """The values of a column of numbers, or of text that spells numbers."""
+    if column.kind in ("date", "duration"):
+        raise ValueError(f"Column {label!r} of {name} holds {PLURALS[column.kind]}. {_NO_NUMBERS}")
+    if column.kind != "category":
+        return column.values
+    spelt = np.full(len(column.categories) + 1, np.nan)
+    for code, text in enumerate(column.categories):
+        try:
+            spelt[code] = float(text)
+        except ValueError:
+            row = int(np.argmax(column.values == code))
+            raise ValueError(
+                f"{name} holds the text {text!r} in row {row}, column {label!r}. {_NO_NUMBERS}"
+            ) from None
+    return spelt[np.nan_to_num(column.values, nan=-1).astype(np.int64)]
+
+
+def _numbers_of(X: Any, name: str) -> np.ndarray:
+    columns = read_columns(X, name)
+    labels = column_names(X) or range(len(columns))
+    values = [_require_numbers(*pair, name) for pair in zip(columns, labels, strict=True)]
+    narrow = all(column.dtype == np.float32 for column in values)
+    return side_by_side(values, np.float32 if narrow else np.float64)
+
+
+def _holds_only_numbers(X: Any) -> bool:
+    """Whether the types of an array or a frame promise that. Other input makes no promise."""
+    kinds = X.dtypes if hasattr(X, "columns") and hasattr(X, "dtypes") else [getattr(X, "dtype", 0)]
+    return all(
+        kind.is_numeric() if hasattr(kind, "is_numeric") else getattr(kind, "kind", "O") in "biuf"
+        for kind in kinds
+    )
 
 
 def _host_rows(X: Any, name: str) -> Array:
+    is_timed = getattr(getattr(X, "dtype", None), "kind", "") in ("m", "M")
+    if is_timed or (column_names(X) is not None and not _holds_only_numbers(X)):
+        return _numbers_of(X, name)
     if np.ma.is_masked(X):
         X = X.astype(np.float64).filled(np.nan)
     try:
@@ -83,8 +122,8 @@ def _host_rows(X: Any, name: str) -> Array:
             input_name=name,
         )
     except (ValueError, TypeError) as error:
-        if "string" in str(error) and not scipy.sparse.issparse(X):
-            _name_text_cell(X, name)
+        if re.search("convert string|strings|date|Time|NaT", str(error)):
+            _numbers_of(X, name)  # names the cell
         raise
 
 
@@ -117,11 +156,23 @@ def on_host(X: Any) -> Any:
     return cuda.to_host(cuda.to_device(X))
 
 
-def _checked_rows(X: Any, name: str) -> tuple[Array, Backend]:
-    if is_device_array(X):
-        cuda = select_backend("cuda")
-        return _device_rows(cuda, X, name), cuda
-    return _host_rows(X, name), select_backend("cpu")
+def _checked_rows(X: Any, name: str, metric: str | None) -> tuple[Array, Backend]:
+    """Rows or a `Table` of ``X``, and the backend on which ``X`` lives."""
+    on_device, names = is_device_array(X), column_names(X)
+    home = select_backend("cuda" if on_device else "cpu")
+    if names is not None and on_device and not _holds_only_numbers(X):
+        X, on_device = on_host(X), False  # text and dates are read on the host
+    if metric == "mixed" and not home.sparse.issparse(X):
+        if not on_device and (names is not None or not _holds_only_numbers(X)):
+            table = read_table(X, name)
+            return replace(table, cells=home.to_device(table.cells)), home
+        rows = _device_rows(home, X, name) if on_device else _host_rows(X, name)
+        return _numbers_as_table(rows, names), home
+    return _device_rows(home, X, name) if on_device else home.to_device(_host_rows(X, name)), home
+
+
+def _numbers_as_table(rows: Array, names: list[Any] | None) -> Table:
+    return Table(rows, ["number"] * rows.shape[1], [()] * rows.shape[1], names)
 
 
 def _require_finite(backend: Backend, rows: Array, name: str, distances: bool) -> None:
@@ -137,8 +188,11 @@ def _require_finite(backend: Backend, rows: Array, name: str, distances: bool) -
     if is_sparse:
         row, column = int((rows.indptr <= at).sum()) - 1, int(rows.indices[at])
     kind = "NaN" if np.isnan(float(values[at])) else "infinity"
-    raise ValueError(
-        f"{name} holds {kind} in row {row}, column {column}. Fill in or drop such values first."
+    advice = ', or use metric="mixed"' if kind == "NaN" and not is_sparse and not distances else ""
+    raise ColumnError(
+        f"{name} holds {kind} in row {row}, column {{column}}. "
+        f"Fill in or drop such values{advice}.",
+        column,
     )
 
 
@@ -154,6 +208,11 @@ def without_zeros(backend: Backend, rows: Array) -> Array:
 
 def _place(rows: Array, home: Backend, backend: Backend, name: str, distances: bool) -> Array:
     limits.require_at_most(rows.shape[0], limits.MAX_ROWS, "rows", "Use gpuclust.dask.")
+    if isinstance(rows, Table):
+        cells = move(rows.cells, home, backend)
+        if masks.some(backend.xp.isinf(cells)):
+            _require_finite(backend, backend.xp.where(cells == cells, cells, 0), name, False)
+        return replace(rows, cells=cells)
     if home.sparse.issparse(rows):
         rows = home.sparse.csr_matrix(rows, copy=True)
         if not distances:
@@ -164,26 +223,68 @@ def _place(rows: Array, home: Backend, backend: Backend, name: str, distances: b
     return rows
 
 
-def as_rows(backend: Backend, X: Any, name: str = "X") -> Array:
+@contextmanager
+def naming_columns(X: Any) -> Iterator[None]:
+    """Inside, a fault in a column is reported under the name that ``X`` has for it."""
+    try:
+        yield
+    except ColumnError as error:
+        raise ValueError(error.named(column_names(X))) from None
+
+
+def as_rows(backend: Backend, X: Any, name: str = "X", metric: str | None = None) -> Array:
     """``X`` as finite float32 or float64 rows on ``backend``: C-contiguous, or canonical CSR.
 
-    Dense rows may share the user's memory, so they must not be changed.
+    Dense rows may share the user's memory, so they must not be changed. If ``metric`` is "mixed"
+    they come as a `Table`, which may have missing cells.
     """
-    rows, home = _checked_rows(X, name)
-    return _place(rows, home, backend, name, False)
+    with naming_columns(X):
+        rows, home = _checked_rows(X, name, metric)
+        return _place(rows, home, backend, name, False)
+
+
+def as_table(rows: Any) -> Table:
+    """Checked rows as a `Table`."""
+    if isinstance(rows, Table):
+        return rows
+    return _numbers_as_table(rows.toarray(order="C") if hasattr(rows, "nnz") else rows, None)
 
 
 @contextmanager
 def open_input(
-    X: Any, device: str, n_jobs: int | None = None, *, keep_zeros: bool = False
+    X: Any,
+    device: str,
+    n_jobs: int | None = None,
+    *,
+    keep_zeros: bool = False,
+    metric: str | None = None,
 ) -> Iterator[Input]:
-    """Check ``X`` as `as_rows` does, choose the backend, and hold its session open."""
+    """Check ``X`` as `as_rows` does, choose the backend, and hold its session open.
+
+    ``keep_zeros`` is for a matrix of distances, which may also hold infinity.
+    """
     if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or an integer other than 0; got {n_jobs!r}.")
-    rows, home = _checked_rows(X, "X")
+    rows, home = _checked_rows(X, "X", metric)
     backend = select_backend(device, rows.shape if home.name == "cpu" else None)
-    with backend.session(n_jobs):
+    with backend.session(n_jobs), naming_columns(X):
         yield Input(backend, _place(rows, home, backend, "X", keep_zeros), home)
+
+
+def check_columns(estimator: Any, X: Any, rows: Array, reset: bool) -> None:
+    """Record the number and names of the columns, or hold them against those of the fit."""
+    names = column_names(X)
+    if is_device_array(X):  # scikit-learn reads names from host frames only
+        X = X.head(1).to_pandas() if hasattr(X, "to_pandas") else np.empty((0, rows.shape[1]))
+    if names is None or hasattr(X, "columns"):
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    elif reset:
+        estimator.feature_names_in_ = np.array(names, object)
+        estimator.n_features_in_ = len(names)
+    elif names != (fitted := list(getattr(estimator, "feature_names_in_", names))):
+        raise ValueError(f"The feature names must be {fitted}, as in the fit; got {names}.")
+    elif len(names) != estimator.n_features_in_:
+        raise ValueError(f"X has {len(names)} features; the fit had {estimator.n_features_in_}.")
 
 
 def as_weights(backend: Backend, sample_weight: Any, n: int) -> Array | None:

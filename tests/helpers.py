@@ -10,6 +10,9 @@ from gpuclust.backends.base import Graph
 ESTIMATORS = [SpectralClustering, MDLSC, NCNNSC, MChameleon, Chameleon]
 every_estimator = pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda e: e.__name__)
 
+ALGEBRAIC_METRICS = ("euclidean", "cosine", "standardized", "mahalanobis", "weighted_mahalanobis")
+"""Those with a closed form, on any number of columns."""
+
 TRIANGLE = [(0, 0), (10, 0), (4, 9)]
 
 

@@ -14,10 +14,8 @@ from gpuclust.dask.tasks import (
     settle_device,
     task,
 )
-from gpuclust.neighbors.metric import METRICS, MetricMap, apply_metric, fit_metric
+from gpuclust.neighbors.metric import METRICS, MetricMap, apply_metric, user_distances
 from gpuclust.validation import check_choice, check_integer
-
-_SAMPLE = 256
 
 
 def _mapped(rows: np.ndarray, fitted: MetricMap, device: str) -> np.ndarray:
@@ -25,20 +23,8 @@ def _mapped(rows: np.ndarray, fitted: MetricMap, device: str) -> np.ndarray:
         return backend.to_host(apply_metric(backend, fitted, backend.to_device(rows)))
 
 
-def _every(rows: np.ndarray, start: int, step: int) -> np.ndarray:
-    return rows[-start % step :: step].copy()
-
-
-def _needs_widening(samples: list[np.ndarray], low: np.ndarray, high: np.ndarray) -> bool:
-    """`fit_metric`'s verdict on a sample of the rows, given the ranges of them all."""
-    sample = np.concatenate(samples)
-    with on_device("cpu") as cpu:
-        rows = np.vstack([sample, low, high], dtype=sample.dtype, casting="same_kind")
-        return fit_metric(cpu, rows, "euclidean").widen
-
-
-def _distances(found: tuple[np.ndarray, np.ndarray], unit: float) -> np.ndarray:
-    return np.sqrt(found[0]) * unit
+def _distances(found: tuple[np.ndarray, np.ndarray], fitted: MetricMap) -> np.ndarray:
+    return user_distances(np, fitted, found[0].copy())
 
 
 def nearest_neighbors(
@@ -60,7 +46,7 @@ def nearest_neighbors(
         Dense. Partitions may be empty, sorted, or of unknown length.
     n_neighbors : int
         Neighbours per row. A row is not its own neighbour, though its copies are.
-    metric : {"euclidean", "standardized", "cosine", "mahalanobis", "weighted_mahalanobis"}
+    metric : str, default="euclidean"
         As in `gpuclust.nearest_neighbors`. It is fitted on all rows.
     device : {"auto", "cuda", "cpu"}
         Where the workers search. "auto" takes the GPU only if every worker has one.
@@ -87,7 +73,7 @@ def nearest_neighbors(
     check_integer("n_neighbors", n_neighbors)
     check_integer("shard_rows", shard_rows, also=[None])
     check_choice("metric", metric, METRICS)
-    partitions, k = open_partitions(X, metric), int(n_neighbors)
+    partitions, k = open_partitions(X, metric, directions=True), int(n_neighbors)
     seen = survey(partitions)
     n_rows, starts = seen.n_rows, seen.starts
     if k >= n_rows:
@@ -105,15 +91,10 @@ def nearest_neighbors(
     )
     device = settle_device(device, (n_rows, partitions.width))
     fitted = merged_metric(partitions, seen, metric, device)
-    if metric == "euclidean":
-        step = -(-n_rows // _SAMPLE)
-        samples = [task(_every, b, starts[i], step) for i, b in enumerate(partitions.blocks)]
-        widen = task(_needs_widening, samples, seen.low, seen.high).compute()
-        fitted = fitted._replace(widen=widen)
     shared = constant(fitted)
     blocks = [task(_mapped, block, shared, device) for block in partitions.blocks]
     found = search_blocks(blocks, starts, k, shard_rows, device)
-    distances = [task(_distances, lists, fitted.unit) for lists in found]
+    distances = [task(_distances, lists, shared) for lists in found]
     return (
         as_array(distances, seen.lengths, np.float64, k),
         as_array([lists[1] for lists in found], seen.lengths, np.int64, k),

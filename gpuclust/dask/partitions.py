@@ -1,6 +1,7 @@
 """A Dask array or frame as checked blocks of rows, and the metric of them all."""
 
 import math
+from operator import getitem
 from typing import Any, NamedTuple
 
 import dask.array
@@ -9,8 +10,9 @@ import scipy.sparse
 
 from gpuclust.backends import select_backend
 from gpuclust.dask.tasks import Task, fetch, fold, on_device, task
-from gpuclust.neighbors.metric import MetricMap, Moments, metric_from_moments, sum_moments
-from gpuclust.validation import as_rows
+from gpuclust.neighbors.metric import MetricMap, fit_metric, metric_from_summary, sampled_rows
+from gpuclust.neighbors.moments import Moments, sum_moments
+from gpuclust.validation import as_rows, naming_columns
 
 
 class Partitions(NamedTuple):
@@ -40,16 +42,24 @@ class Survey(NamedTuple):
         return np.cumsum([0, *self.lengths]).tolist()
 
 
-def _checked(block: Any, number: int, width: int, dtype: np.dtype, metric: str) -> np.ndarray:
+def _checked(
+    block: Any, number: int, width: int, dtype: np.dtype, metric: str, directions: bool
+) -> np.ndarray:
     name = f"Partition {number} of X"
     if block.shape[0] == 0:
         return np.empty((0, width), dtype)
-    rows = as_rows(select_backend("cpu"), block, name)
+    try:
+        rows = as_rows(select_backend("cpu"), block, name)
+    except ValueError as error:
+        if metric != "mixed":
+            raise
+        advice = 'On Dask, metric="mixed" takes only numbers, with no missing cells.'
+        raise ValueError(f"{str(error).rpartition('. ')[0] or error}. {advice}") from None
     if scipy.sparse.issparse(rows):
         raise ValueError(f"{name} is sparse, and gpuclust.dask takes dense rows only.")
     if rows.shape[1] != width:
         raise ValueError(f"{name} has {rows.shape[1]} columns, where X has {width}.")
-    if metric == "cosine" and not (has_direction := rows.any(axis=1)).all():
+    if directions and metric == "cosine" and not (has_direction := rows.any(axis=1)).all():
         raise ValueError(
             f"{name} is all zeros in row {has_direction.argmin()}, which so has no direction "
             'under metric="cosine". Drop such rows, or use another metric.'
@@ -57,8 +67,11 @@ def _checked(block: Any, number: int, width: int, dtype: np.dtype, metric: str) 
     return rows.astype(dtype, copy=False)
 
 
-def open_partitions(X: Any, metric: str) -> Partitions:
-    """The partitions of ``X``, each checked for ``metric`` when it is computed."""
+def open_partitions(X: Any, metric: str, directions: bool = False) -> Partitions:
+    """The partitions of ``X``, each checked for ``metric`` when it is computed.
+
+    With ``directions``, "cosine" refuses a row of zeros.
+    """
     is_array = isinstance(X, dask.array.Array)
     if not is_array and not (dask.is_dask_collection(X) and hasattr(X, "dtypes")):
         raise ValueError(
@@ -79,7 +92,9 @@ def open_partitions(X: Any, metric: str) -> Partitions:
         lengths, kinds = (math.nan,) * len(blocks), list(X.dtypes)
         header = DataFrame(columns=list(X.columns))
     dtype = np.dtype(np.float32 if all(kind == np.float32 for kind in kinds) else np.float64)
-    blocks = [task(_checked, block, i, width, dtype, metric) for i, block in enumerate(blocks)]
+    blocks = [
+        task(_checked, block, i, width, dtype, metric, directions) for i, block in enumerate(blocks)
+    ]
     return Partitions(blocks, lengths, width, dtype, header)
 
 
@@ -107,6 +122,14 @@ def _add_moments(parts: list[Moments]) -> Moments:
     return Moments._make(np.sum(field, axis=0) for field in zip(*parts, strict=True))
 
 
+def _sample(partitions: Partitions, seen: Survey, metric: str) -> np.ndarray:
+    chosen, starts = sampled_rows(metric, seen.n_rows), seen.starts
+    shares = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
+    parts = zip(partitions.blocks, shares, starts[:-1], strict=True)
+    taken = [task(getitem, block, own - start) for block, own, start in parts if len(own)]
+    return np.concatenate(fetch(taken))
+
+
 def merged_metric(partitions: Partitions, seen: Survey, metric: str, device: str) -> MetricMap:
     """``metric`` fitted to all rows, from sums taken where the rows are."""
 
@@ -114,4 +137,8 @@ def merged_metric(partitions: Partitions, seen: Survey, metric: str, device: str
         parts = [task(_moments_of, block, device, *frame) for block in partitions.blocks]
         return fold(_add_moments, parts).compute()
 
-    return metric_from_moments(metric, seen.low, seen.high, moments)
+    sample = _sample(partitions, seen, metric)
+    with on_device("cpu") as cpu, naming_columns(partitions.header):
+        if metric == "mixed":
+            return fit_metric(cpu, sample, metric)
+        return metric_from_summary(metric, seen.low, seen.high, sample, None, moments)

@@ -9,14 +9,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from gpuclust import progress, storage
 from gpuclust.backends import DEVICES, is_device_array, select_backend
 from gpuclust.backends.base import Array, Backend
 from gpuclust.graph.components import membership_strength, number_by_size
 from gpuclust.graph.precomputed import given_graph, given_neighbors
-from gpuclust.neighbors.metric import METRICS
+from gpuclust.neighbors.empty import without_empty_rows
+from gpuclust.neighbors.metric import METRICS, SPARSE_METRICS
 from gpuclust.neighbors.vertices import Vertices, abstract_vertices, make_vertices
 from gpuclust.records import Cut, Fitted, Lists, Model, Prepared
 from gpuclust.validation import (
@@ -24,9 +25,11 @@ from gpuclust.validation import (
     as_rows,
     as_weights,
     check_choice,
+    check_columns,
     check_integer,
     check_real,
     move,
+    naming_columns,
     open_input,
 )
 
@@ -83,7 +86,10 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
 
     def _open(self, X: Any) -> AbstractContextManager[Input]:
         zeros_are_distances = self._precomputed == "precomputed_nearest_neighbors"
-        return open_input(X, self.device, self.n_jobs, keep_zeros=zeros_are_distances)
+        metric = None if self._precomputed else self.metric
+        return open_input(
+            X, self.device, self.n_jobs, keep_zeros=zeros_are_distances, metric=metric
+        )
 
     def prepare(self, data: Input, sample_weight: Any = None) -> Prepared:
         """The first stage: fit the metric to ``data``, and collapse equal rows into vertices.
@@ -95,6 +101,7 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
         _check_count(self.n_clusters, n_rows, weights)
         if self._precomputed:
             return Prepared(abstract_vertices(backend, n_rows, weights), seed, data.rows)
+        weights = without_empty_rows(backend, data.rows, self.metric, weights)
         return Prepared(make_vertices(backend, data.rows, self.metric, weights), seed)
 
     def neighbors_needed(self, vertices: Vertices, lists: Lists | None) -> int | None:
@@ -183,26 +190,20 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
             prepared = self.prepare(data, sample_weight)
             model = self.build_graph(prepared, self.find_neighbors(prepared))
             cut = self.cut_graph(model, self.n_clusters)
-            self._check_columns(X, data.rows, reset=True)
+            check_columns(self, X, data.rows, reset=True)
             return self.keep_fit(model, cut, data.home, timings)
-
-    def _check_columns(self, X: Any, rows: Array, reset: bool) -> None:
-        """Record the columns' number and names, or hold them against those of the fit."""
-        if is_device_array(X):  # scikit-learn reads names from host frames only
-            X = X.head(1).to_pandas() if hasattr(X, "to_pandas") else rows
-        validate_data(self, X, reset=reset, skip_check_array=True)
 
     def predict(self, X: Any) -> Array:
         """The label of each row's nearest training row."""
-        with self._session() as fitted:
+        with self._session() as fitted, naming_columns(X):
             vertices = fitted.model.vertices
             if vertices.points is None:
                 raise ValueError(
                     "predict needs coordinates, and this model was fitted on a precomputed graph."
                 )
             backend, on_device = vertices.backend, is_device_array(X)
-            rows = as_rows(backend, X)
-            self._check_columns(X, rows, reset=False)
+            rows = as_rows(backend, X, metric=fitted.parameters["metric"])
+            check_columns(self, X, rows, reset=False)
             with progress.record(self.verbose, backend.synchronize), progress.stage("predict"):
                 labels = fitted.cut.labels[vertices.locate(rows)]
             return move(labels, backend, select_backend("cuda" if on_device else "cpu"))
@@ -253,7 +254,8 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self.metric in ("euclidean", "cosine")
+        tags.input_tags.sparse = self.metric in SPARSE_METRICS
+        tags.input_tags.allow_nan = tags.input_tags.string = self.metric == "mixed"
         if self._precomputed:
             tags.input_tags.pairwise = tags.input_tags.positive_only = True
             tags.input_tags.sparse = True

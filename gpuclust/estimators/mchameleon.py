@@ -72,7 +72,7 @@ class MChameleon(TreeClusterer):
     min_cluster_size : int, optional
         Smaller groups join the nearest cluster. By default, a tenth of an even split.
     metric : str, default="euclidean"
-        Or "standardized", "cosine", "mahalanobis" or "weighted_mahalanobis".
+        Or "standardized", "cosine", "mahalanobis", "weighted_mahalanobis", "mixed" or "haversine".
     search : {"exact", "approximate"}, default="exact"
     device : {"auto", "cuda", "cpu"}, default="auto"
     random_state : int, RandomState or None, default=0

@@ -59,6 +59,7 @@ class MDLSC(SpectralClustering):
         graph of the paper's prose.
         """
         published: dict[str, Any] = {
+            "metric": "plain_weighted_mahalanobis",
             "affinity": "nearest_neighbors",
             "n_neighbors": 3,
             "weights": "distance",
@@ -73,5 +74,5 @@ class MDLSC(SpectralClustering):
         """R, as a NumPy array. A constant column's row and column are zero."""
         metric = self.get_fit().model.vertices.metric
         if metric is None or metric.correlation is None:
-            raise AttributeError("correlation_ exists only under the two Mahalanobis metrics.")
+            raise AttributeError("correlation_ exists only under the Mahalanobis metrics.")
         return metric.correlation

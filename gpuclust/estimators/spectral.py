@@ -24,7 +24,8 @@ class SpectralClustering(SpectralCutter):
     resolution : float, default=1.0
         Under "auto", higher gives more clusters and lower gives fewer.
     metric : str, default="euclidean"
-        "euclidean", "standardized", "cosine", "mahalanobis" (M-SC) or "weighted_mahalanobis".
+        Or "standardized", "cosine", "mahalanobis" (M-SC), "weighted_mahalanobis", "mixed" (for
+        tables) or "haversine".
     affinity : str, default="adaptive"
         "adaptive" (neighbours weighted by local scale and density), "nearest_neighbors",
         "radius", "rbf" (the complete Gaussian graph), "precomputed" (``X`` holds similarities)

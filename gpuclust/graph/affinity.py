@@ -6,7 +6,8 @@ import numpy as np
 
 from gpuclust import limits
 from gpuclust.backends.base import Array, Backend, Graph, Neighbors
-from gpuclust.neighbors.metric import power_of_two_scale
+from gpuclust.neighbors.moments import power_of_two_scale
+from gpuclust.neighbors.sphere import chord
 from gpuclust.neighbors.vertices import Vertices
 
 ONE_WAY_SHARES = {"average": 0.5, "union": 1.0, "mutual": 0.0}
@@ -118,6 +119,8 @@ def _squared_radius(
     vertices: Vertices, neighbors: Neighbors, k: int, radius: float | None
 ) -> float:
     if radius is not None:
+        if vertices.metric is not None and vertices.metric.metric == "haversine":
+            radius = chord(radius)
         return min(radius / vertices.unit, 1e100) ** 2
     return sample_median(vertices.backend, neighbors.squared[:, :k][:, -1])
 

@@ -1,10 +1,12 @@
 """Collapsing equal rows."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuclust.backends.base import Array, Backend
+from gpuclust.table import Table
 
 
 class Distinct(NamedTuple):
@@ -16,7 +18,9 @@ class Distinct(NamedTuple):
 
 
 def select_rows(backend: Backend, rows: Array, indices: Array) -> Array:
-    """``rows[indices]`` for dense or CSR rows."""
+    """``rows[indices]`` for dense or CSR rows, or a `Table`."""
+    if isinstance(rows, Table):
+        return replace(rows, cells=select_rows(backend, rows.cells, indices))
     if backend.sparse.issparse(rows):
         return rows[indices]
     return backend.take_rows(rows, indices.astype(np.int32, copy=False))

@@ -2,25 +2,50 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuclust import limits
+from gpuclust.backends import masks
 from gpuclust.backends.base import Array, Backend
-from gpuclust.validation import check_choice
+from gpuclust.neighbors import mixed, sphere
+from gpuclust.neighbors.distinct import select_rows
+from gpuclust.neighbors.empty import zero_rows
+from gpuclust.neighbors.moments import (
+    FENCE_ROWS,
+    Fences,
+    Moments,
+    find_fences,
+    power_of_two_scale,
+    sum_moments,
+    tame,
+)
+from gpuclust.table import ColumnError
+from gpuclust.validation import as_table, check_choice
 
-MOMENT_METRICS = ("standardized", "mahalanobis", "weighted_mahalanobis")
-METRICS = ("euclidean", "cosine", *MOMENT_METRICS)
+MOMENT_METRICS = (
+    "standardized",
+    "mahalanobis",
+    "weighted_mahalanobis",
+    "plain_weighted_mahalanobis",
+)
+SPARSE_METRICS = ("euclidean", "cosine")
+METRICS = (*SPARSE_METRICS, *MOMENT_METRICS, "mixed", "haversine")
 
 _RANK_TOLERANCE = 1e-12  # float32 rounding leaves collinear columns a variance near 1e-14
-_TILE_ITEMS = 1 << 24
+_STEP_ROWS = 256
+_LEAST_STEPS = 1e-12, 1e-130  # between mapped rows, whose squares float32 and float64 can sum
+
+SumMoments = Callable[[Fences | None, np.ndarray, np.ndarray, bool], Moments]
+"""`sum_moments` of all rows, given its last four arguments."""
 
 
 class MetricMap(NamedTuple):
     """``((rows - shift) * scale) @ matrix``, scaled so that the fitted rows lie in [-1, 1].
 
-    All arrays are float64, on the host.
+    All arrays are float64, on the host. For sparse rows, ``shift`` and ``scale`` hold one value
+    for all columns. "mixed" and "haversine" have maps of their own.
     """
 
     metric: str
@@ -28,73 +53,38 @@ class MetricMap(NamedTuple):
     scale: np.ndarray  # (d,)
     matrix: np.ndarray | None  # (d, r)
     unit: float  # the user's distance per mapped distance, a power of two
-    correlation: np.ndarray | None = None  # (d, d), under the two Mahalanobis metrics
+    correlation: np.ndarray | None = None  # (d, d), under the Mahalanobis metrics
     widen: bool = False  # float32 cannot hold the mapped rows
+    table: dict[str, Any] | None = None  # under "mixed", the fields of `mixed.Encoding`
 
 
-class Moments(NamedTuple):
-    """Weighted sums over shifted and scaled rows. Those of disjoint rows add up."""
-
-    mass: float
-    first: np.ndarray  # (d,)
-    second: np.ndarray  # (d, d), or its diagonal (d,)
+def _uniform_map(metric: str, width: int = 1, scale: float = 1.0) -> MetricMap:
+    return MetricMap(metric, np.zeros(width), np.full(width, scale), None, 1 / scale)
 
 
-def power_of_two_scale(magnitude: np.ndarray | float) -> np.ndarray:
-    """The power of two that brings each magnitude into [0.5, 1), as far as float64 allows."""
-    return np.ldexp(1.0, -np.clip(np.frexp(magnitude)[1], -1020, 1020))
-
-
-def sum_moments(
-    backend: Backend,
-    rows: Array,
-    mass: Array | None,
-    shift: np.ndarray,
-    scale: np.ndarray,
-    full: bool,
-) -> Moments:
-    """`Moments` of dense ``(rows - shift) * scale``, in float64."""
-    xp = backend.xp
-    n, d = rows.shape
-    frame = backend.to_device(shift), backend.to_device(scale)
-    first, second = np.zeros(d), np.zeros((d, d) if full else d)
-    height = max(1, _TILE_ITEMS // d)
-    for start in range(0, n, height):
-        tile = backend.widen(rows[start : start + height])
-        tile = backend.map_rows(tile, *frame, None, False)
-        weights = None if mass is None else mass[start : start + height]
-        ones = xp.ones((len(tile), 1)) if weights is None else weights.reshape(-1, 1)
-        first += backend.gram(ones, tile)[0]
-        second += backend.gram(tile, tile, weights) if full else backend.gram(ones, tile * tile)[0]
-    return Moments(float(n if mass is None else mass.sum()), first, second)
-
-
-def metric_from_moments(
-    metric: str,
-    low: np.ndarray,
-    high: np.ndarray,
-    moments: Callable[[np.ndarray, np.ndarray, bool], Moments],
+def _moment_map(
+    metric: str, low: np.ndarray, high: np.ndarray, fences: Fences | None, moments: SumMoments
 ) -> MetricMap:
-    """The map for columns with the given ranges; ``moments(shift, scale, full)`` sums the rows."""
-    check_choice("metric", metric, METRICS)
-    d, varies = len(low), high > low
-    if metric == "cosine":
-        return MetricMap(metric, np.zeros(d), np.ones(d), None, 1.0)
-    if metric == "euclidean":  # shifting any other column would round its values
-        scale = power_of_two_scale(np.where(varies, np.maximum(-low, high), 0.0).max())
-        return MetricMap(metric, np.where(varies, 0.0, low), np.full(d, scale), None, 1 / scale)
-
+    ends = low, high
+    if fences is not None and (low >= fences.far_low).all() and (high <= fences.far_high).all():
+        fences = None
+    if fences is not None:
+        low, high = tame(np, low, fences), tame(np, high, fences)
+    varies = high > low
     middle = np.where(varies, low / 2 + high / 2, low)
     prescale = power_of_two_scale(high / 2 - low / 2)
-    rough = moments(middle, prescale, False)
+    rough = moments(fences, middle, prescale, False)
     mean = middle + rough.first / rough.mass / prescale
     full = metric != "standardized"
-    centred = moments(mean, prescale, full)
+    centred = moments(fences, mean, prescale, full)
     covariance = centred.second / centred.mass
     variance = np.diag(covariance) if full else covariance
-    inverse = np.divide(1.0, np.sqrt(variance), out=np.zeros(d), where=varies & (variance > 0))
+    usable = varies & (variance > 0)
+    inverse = np.divide(1.0, np.sqrt(variance), out=np.zeros(len(low)), where=usable)
     scale = prescale * inverse
-    bound = np.maximum(high * scale - mean * scale, mean * scale - low * scale)
+    with np.errstate(over="ignore"):
+        bound = np.maximum(ends[1] * scale - mean * scale, mean * scale - ends[0] * scale)
+    _require_resolution(1 / max(bound.max(), 1.0), bound, *ends)
     matrix = correlation = None
     if full:
         correlation = covariance * np.outer(inverse, inverse)
@@ -102,7 +92,8 @@ def metric_from_moments(
         matrix = _correlation_root(correlation, metric == "mahalanobis")
         bound = bound @ np.abs(matrix)
     final = float(power_of_two_scale(bound.max()))
-    return MetricMap(metric, mean, scale * final, matrix, 1 / final, correlation)
+    widen = final < _LEAST_STEPS[0]
+    return MetricMap(metric, mean, scale * final, matrix, 1 / final, correlation, widen)
 
 
 def _correlation_root(correlation: np.ndarray, inverse: bool) -> np.ndarray:
@@ -117,52 +108,94 @@ def _correlation_root(correlation: np.ndarray, inverse: bool) -> np.ndarray:
     return root
 
 
-def _typical_step(backend: Backend, rows: Array, scale: float) -> float:
-    """The usual mapped distance between different rows of a sample, in their farthest column."""
-    sample = backend.to_host(rows[:: max(1, len(rows) // 256)]).astype(np.float64)
-    steps = np.abs(np.diff(sample / 2, axis=0)).max(axis=1, initial=0.0)
-    return float(np.quantile(steps[steps > 0], 0.25)) * scale if steps.any() else 1.0
-
-
-def fit_metric(backend: Backend, rows: Array, metric: str, mass: Array | None = None) -> MetricMap:
-    """Fit ``metric`` to dense or CSR rows, each counted ``mass`` times."""
-    check_choice("metric", metric, METRICS)
-    d = rows.shape[1]
-    if backend.sparse.issparse(rows):
-        if metric in MOMENT_METRICS:
-            raise ValueError(
-                f"metric={metric!r} centres the columns, which would make sparse input dense. "
-                'Use "euclidean" or "cosine", or pass a dense array.'
-            )
-        largest = (
-            float(abs(backend.widen(rows.data)).max())
-            if rows.nnz and metric == "euclidean"
-            else 0.5
+def _require_resolution(step: float, reach: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
+    if step < _LEAST_STEPS[1]:
+        column = int(np.argmax(reach))
+        raise ColumnError(
+            f"Column {{column}} reaches {max(low[column], high[column], key=abs):.3g}, so far "
+            "beyond the other values that their squared distances vanish. If it marks missing "
+            "data, drop those rows.",
+            column,
         )
-        scale = float(power_of_two_scale(largest))
-        return MetricMap(metric, np.zeros(d), np.full(d, scale), None, 1 / scale)
+
+
+def _euclidean_map(low: np.ndarray, high: np.ndarray, sample: np.ndarray) -> MetricMap:
+    varies = high > low
+    reach = np.where(varies, np.maximum(-low, high), 0.0)
+    scale = float(power_of_two_scale(reach.max()))
+    # The usual mapped distance between different rows, in their farthest column
+    steps = np.abs(np.diff(sample.astype(np.float64) / 2, axis=0)).max(axis=1, initial=0.0)
+    step = float(np.quantile(steps[steps > 0], 0.25)) * scale if steps.any() else 1.0
+    _require_resolution(step, reach, low, high)
+    shift = np.where(varies, 0.0, low)  # shifting any other column would round its values
+    fitted = _uniform_map("euclidean", len(low), scale)
+    return fitted._replace(shift=shift, widen=step < _LEAST_STEPS[0])
+
+
+def sampled_rows(metric: str, n: int) -> np.ndarray:
+    """The rising numbers of the rows from which to fit ``metric``, of n."""
+    size = FENCE_ROWS if metric in MOMENT_METRICS else _STEP_ROWS
+    size = mixed.SAMPLE_ROWS[1] if metric == "mixed" else size
+    return np.sort(np.random.default_rng(0).choice(n, min(n, size), replace=False))
+
+
+def metric_from_summary(
+    metric: str,
+    low: np.ndarray,
+    high: np.ndarray,
+    sample: np.ndarray,
+    sample_mass: np.ndarray | None,
+    moments: SumMoments,
+) -> MetricMap:
+    """The map of any metric but "mixed", from the columns' ranges and the `sampled_rows`."""
+    if metric == "euclidean":
+        return _euclidean_map(low, high, sample)
+    if metric not in MOMENT_METRICS:
+        return _uniform_map(metric, len(low))
+    fences = None if metric.startswith("plain") else find_fences(sample, sample_mass)
+    return _moment_map(metric, low, high, fences, moments)
+
+
+def _fit_sparse(backend: Backend, rows: Array, metric: str) -> MetricMap:
+    if metric not in SPARSE_METRICS:
+        raise ValueError(
+            f"metric={metric!r} would make sparse input dense. "
+            'Use "euclidean" or "cosine", or pass a dense array.'
+        )
+    if metric == "cosine" or not rows.nnz:
+        return _uniform_map(metric)
+    largest = float(abs(backend.widen(rows.data)).max())
+    return _uniform_map(metric, scale=float(power_of_two_scale(largest)))
+
+
+def fit_metric(backend: Backend, rows: Any, metric: str, mass: Array | None = None) -> MetricMap:
+    """Fit ``metric`` to dense or CSR rows, or "mixed" to a `Table`. Each counts ``mass`` times."""
+    check_choice("metric", metric, METRICS)
+    n, d = rows.shape
+    if backend.sparse.issparse(rows):
+        return _fit_sparse(backend, rows, metric)
+    if metric == "mixed":
+        encoding = mixed.fit_encoding(backend, as_table(rows), mass)
+        return _uniform_map(metric, scale=1 / mixed.UNIT)._replace(table=encoding._asdict())
+    if metric in ("cosine", "haversine"):
+        return _uniform_map(metric, d)
     if "mahalanobis" in metric:
         what, advice = f"The correlation matrix of {d:,} columns", "Use fewer columns."
         limits.require_memory(40 * d * d, backend.free_memory(), what, advice)
     low, high = (backend.to_host(side) for side in backend.column_ranges(rows))
-    fitted = metric_from_moments(metric, low, high, partial(sum_moments, backend, rows, mass))
-    if metric != "euclidean":
-        return fitted
-    step = _typical_step(backend, rows, 1 / fitted.unit)
-    if step < 1e-130:
-        column = int(np.argmax(np.where(high > low, np.maximum(-low, high), 0.0)))
-        raise ValueError(
-            f"Column {column} reaches {max(low[column], high[column], key=abs):.3g}, so far beyond "
-            "the other values that their squared distances vanish. If it marks missing data, "
-            "drop those rows."
-        )
-    return fitted._replace(widen=step < 1e-12)
+    chosen = backend.to_device(sampled_rows(metric, n).astype(np.int32))
+    sample = backend.to_host(select_rows(backend, rows, chosen))
+    counts = None if mass is None or metric == "euclidean" else backend.to_host(mass[chosen])
+    moments = partial(sum_moments, backend, rows, mass)
+    return metric_from_summary(metric, low, high, sample, counts, moments)
 
 
-def _require_directions(backend: Backend, has_direction: Array) -> None:
-    if not bool(has_direction.all()):
+def require_directions(backend: Backend, rows: Array, name: str) -> None:
+    """Refuse rows of zeros, whose cosine distances could not be reported."""
+    empty = zero_rows(backend, rows)
+    if masks.some(empty):
         raise ValueError(
-            f"Row {int(backend.xp.argmin(has_direction))} is all zeros, so it has no direction "
+            f"Row {int(backend.xp.argmax(empty))} is all zeros in {name}, so it has no direction "
             'under metric="cosine". Drop such rows, or use another metric.'
         )
 
@@ -170,23 +203,36 @@ def _require_directions(backend: Backend, has_direction: Array) -> None:
 def _map_sparse(backend: Backend, fitted: MetricMap, rows: Array) -> Array:
     xp = backend.xp
     values = backend.widen(rows.data) * float(fitted.scale[0])
-    if fitted.metric == "cosine":
+    if fitted.metric == "cosine" and len(values):
         indptr = rows.indptr.astype(np.int64)
-        _require_directions(backend, indptr[1:] > indptr[:-1])
         row = xp.searchsorted(indptr, xp.arange(len(values)), side="right") - 1
-        values /= xp.abs(values[backend.row_argmax(indptr, xp.abs(values))])[row]
+        values /= xp.abs(values[backend.row_argmax(indptr, xp.abs(values))[row]])
         values /= xp.sqrt(backend.row_sums(indptr, values * values))[row]
     return backend.sparse.csr_matrix((values, rows.indices, rows.indptr), shape=rows.shape)
 
 
-def apply_metric(backend: Backend, fitted: MetricMap, rows: Array) -> Array:
-    """Map rows into the space where the metric is Euclidean distance."""
+def apply_metric(backend: Backend, fitted: MetricMap, rows: Any) -> Array:
+    """Map rows into the space where the metric is Euclidean distance.
+
+    Under "cosine" a row of zeros stays one.
+    """
+    if fitted.table is not None:
+        return mixed.encode(backend, mixed.Encoding(**fitted.table), as_table(rows))
     if backend.sparse.issparse(rows):
         return _map_sparse(backend, fitted, rows)
-    if fitted.metric == "cosine":
-        _require_directions(backend, rows.any(axis=1))
+    if fitted.metric == "haversine":
+        return sphere.unit_vectors(backend, rows)
     if fitted.widen:
         rows = backend.widen(rows)
     matrix = None if fitted.matrix is None else backend.to_device(fitted.matrix)
     frame = backend.to_device(fitted.shift), backend.to_device(fitted.scale)
     return backend.map_rows(rows, *frame, matrix, fitted.metric == "cosine")
+
+
+def user_distances(xp: Any, fitted: MetricMap, squared: Array) -> Array:
+    """Turn squared mapped distances into the metric's own, in place."""
+    distances = xp.sqrt(squared, out=squared)
+    if fitted.metric == "haversine":
+        return sphere.arcs(xp, distances)
+    distances *= fitted.unit
+    return distances

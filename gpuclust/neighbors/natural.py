@@ -126,7 +126,7 @@ def natural_neighbors(
     ----------
     X : array-like or sparse matrix of shape (n_rows, n_columns)
         The rows.
-    metric : {"euclidean", "standardized", "cosine", "mahalanobis", "weighted_mahalanobis"}
+    metric : str, default="euclidean"
         As in `nearest_neighbors`.
     device : {"auto", "cuda", "cpu"}
         Where to search.
@@ -146,7 +146,7 @@ def natural_neighbors(
     (2, [2, 3, 4, 1, 0], [2.0, 1.5, 2.5, 5.0, 15.0])
     """
     check_choice("metric", metric, METRICS)
-    with open_input(X, device, n_jobs) as given:
+    with open_input(X, device, n_jobs, metric=metric) as given:
         backend, xp = given.backend, given.backend.xp
         vertices = make_vertices(backend, given.rows, metric, None)
         found, of_row = find_natural(vertices), vertices.of_row

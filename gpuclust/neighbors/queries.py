@@ -9,9 +9,16 @@ from gpuclust import limits
 from gpuclust.backends.base import Array, Backend
 from gpuclust.neighbors.cells import build_cells, spread_sample
 from gpuclust.neighbors.distinct import select_rows
-from gpuclust.neighbors.metric import apply_metric, fit_metric
+from gpuclust.neighbors.metric import (
+    MetricMap,
+    apply_metric,
+    fit_metric,
+    require_directions,
+    user_distances,
+)
 from gpuclust.neighbors.search import SEARCHES, find_neighbors, require_list_memory
 from gpuclust.neighbors.vertices import invert_order
+from gpuclust.table import Table
 from gpuclust.validation import as_rows, check_choice, check_integer, open_input
 
 _SPARSE_BLOCK = 256  # columns of a sparse distance matrix that one search fills
@@ -22,7 +29,7 @@ _MAX_DOUBLE = 2.0**480
 
 def _like(backend: Backend, rows: Array, others: Any, name: str) -> Array:
     """``others`` checked, and stored as ``rows`` are: dense or CSR."""
-    others = as_rows(backend, others, name)
+    others = as_rows(backend, others, name, "mixed" if isinstance(rows, Table) else None)
     n, d = others.shape
     if d != rows.shape[1]:
         raise ValueError(f"{name} has {d} columns, but X has {rows.shape[1]}.")
@@ -37,11 +44,17 @@ def _like(backend: Backend, rows: Array, others: Any, name: str) -> Array:
 
 def _mapped(
     backend: Backend, rows: Array, others: Array | None, metric: str, name: str
-) -> tuple[Array, Array | None, float]:
-    """Both sets of rows, in one dtype, under the metric fitted on the first; and its unit."""
+) -> tuple[Array, Array | None, MetricMap]:
+    """Both sets of rows, in one dtype, under the metric fitted on the first; and that metric."""
     fitted = fit_metric(backend, rows, metric)
+    if metric == "cosine":
+        require_directions(backend, rows, "X")
+        if others is not None:
+            require_directions(backend, others, name)
     if others is None:
-        return apply_metric(backend, fitted, rows), None, fitted.unit
+        return apply_metric(backend, fitted, rows), None, fitted
+    if metric == "mixed":
+        return apply_metric(backend, fitted, rows), apply_metric(backend, fitted, others), fitted
     for dtype in dict.fromkeys([np.promote_types(rows.dtype, others.dtype), np.dtype(np.float64)]):
         with np.errstate(over="ignore"):
             queries = apply_metric(backend, fitted, others.astype(dtype, copy=False))
@@ -49,7 +62,7 @@ def _mapped(
         largest = float(backend.xp.maximum(values.max(), -values.min())) if values.size else 0.0
         if largest <= (_MAX_SINGLE if queries.dtype == np.float32 else _MAX_DOUBLE):
             points = apply_metric(backend, fitted, rows.astype(dtype, copy=False))
-            return points, queries, fitted.unit
+            return points, queries, fitted
     raise ValueError(
         f"{name} holds values so far beyond those of X that their squared distances overflow. "
         "If they mark missing data, drop those rows."
@@ -83,12 +96,6 @@ def spare_copies(backend: Backend, points: Array, keep: int) -> tuple[Array, Arr
     return xp.flatnonzero(is_kept).astype(np.int32), place[stand_in]
 
 
-def _in_units(backend: Backend, squared: Array, unit: float) -> Array:
-    distances = backend.xp.sqrt(squared, out=squared)
-    distances *= unit
-    return distances
-
-
 def nearest_neighbors(
     X: Any,
     n_neighbors: int,
@@ -111,9 +118,10 @@ def nearest_neighbors(
         copies are.
     queries : array-like or sparse matrix of shape (n_queries, n_columns), optional
         The rows whose neighbours are wanted.
-    metric : {"euclidean", "standardized", "cosine", "mahalanobis", "weighted_mahalanobis"}
+    metric : str, default="euclidean"
+        Or "standardized", "cosine", "mahalanobis", "weighted_mahalanobis", "mixed" or "haversine".
         Under ``"cosine"`` the distance is that between rows scaled to length 1, which is
-        ``sqrt(2 - 2 cos)``.
+        ``sqrt(2 - 2 cos)``. Under ``"haversine"`` it is the great circle's, in radians.
     device : {"auto", "cuda", "cpu"}
         Where to search.
     search : {"exact", "approximate"}
@@ -142,7 +150,7 @@ def nearest_neighbors(
     """
     check_integer("n_neighbors", n_neighbors)
     check_choice("search", search, SEARCHES)
-    with open_input(X, device, n_jobs) as given:
+    with open_input(X, device, n_jobs, metric=metric) as given:
         backend, k, n = given.backend, int(n_neighbors), given.rows.shape[0]
         if k > n - (queries is None):
             itself = ", and a row is not its own neighbour" if queries is None else ""
@@ -150,7 +158,7 @@ def nearest_neighbors(
         if queries is not None:
             queries = _like(backend, given.rows, queries, "queries")
         require_list_memory(backend, n if queries is None else queries.shape[0], k, copies=2)
-        points, queries, unit = _mapped(backend, given.rows, queries, metric, "queries")
+        points, queries, fitted = _mapped(backend, given.rows, queries, metric, "queries")
         spared = spare_copies(backend, points, k + 1)
         cells = build_cells(backend, select_rows(backend, points, spared[0]) if spared else points)
         del points
@@ -164,7 +172,7 @@ def nearest_neighbors(
             position = position[spared[1]] if spared else position
             indices = backend.take_rows(indices, position)
             squared = backend.take_rows(squared, position)
-        result = given.export(_in_units(backend, squared, unit)), given.export(indices)
+        result = given.export(user_distances(backend.xp, fitted, squared)), given.export(indices)
     return (*result, recall) if return_recall else result
 
 
@@ -196,7 +204,7 @@ def pairwise_distances(
         The metric is fitted on these rows.
     Y : array-like or sparse matrix of shape (n_others, n_columns), optional
         ``X`` by default.
-    metric : {"euclidean", "standardized", "cosine", "mahalanobis", "weighted_mahalanobis"}
+    metric : str, default="euclidean"
         As in `nearest_neighbors`.
     device : {"auto", "cuda", "cpu"}
         Where to compute.
@@ -214,7 +222,7 @@ def pairwise_distances(
     >>> pairwise_distances([[0, 0], [3, 4]]).tolist()
     [[0.0, 5.0], [5.0, 0.0]]
     """
-    with open_input(X, device, n_jobs) as given:
+    with open_input(X, device, n_jobs, metric=metric) as given:
         backend, rows = given.backend, given.rows
         others = None if Y is None else _like(backend, rows, Y, "Y")
         n, m = rows.shape[0], (rows if others is None else others).shape[0]
@@ -225,11 +233,11 @@ def pairwise_distances(
             f"A {n:,} x {m:,} matrix of distances",
             "Use nearest_neighbors, or pass Y a part at a time.",
         )
-        rows, others, unit = _mapped(backend, rows, others, metric, "Y")
+        rows, others, fitted = _mapped(backend, rows, others, metric, "Y")
         others = rows if others is None else others
         squared = (
             _sparse_tile(backend, rows, others)
             if is_sparse
             else backend.distance_tile(rows, others)
         )
-        return given.export(_in_units(backend, squared, unit))
+        return given.export(user_distances(backend.xp, fitted, squared))

@@ -90,6 +90,8 @@ class Vertices:
         backend = self.backend
         if backend.sparse.issparse(self.points):
             queries = apply_metric(backend, self.metric, backend.sparse.csr_matrix(rows))
+        elif self.metric.table is not None:
+            queries = apply_metric(backend, self.metric, rows)
         else:
             rows = rows.toarray(order="C") if backend.sparse.issparse(rows) else rows
             if self.points.dtype == np.float64:
@@ -123,7 +125,7 @@ def make_vertices(backend: Backend, rows: Array, metric: str, weights: Array | N
             fitted = fit_metric(backend, given.rows, metric, given.mass)
             del given
         else:
-            fitted = fit_metric(backend, of_counted(rows), metric)
+            fitted = fit_metric(backend, of_counted(rows), metric, weights)
         distinct = distinct_rows(backend, of_counted(apply_metric(backend, fitted, rows)), weights)
     with progress.stage("cells"):
         cells = build_cells(backend, distinct.rows)

@@ -17,8 +17,8 @@ from gpuclust.dask import nearest_neighbors
 from gpuclust.dask.search import search_homes
 from gpuclust.dask.shards import make_shards
 from gpuclust.dask.tasks import constant, fetch
-from gpuclust.neighbors.metric import METRICS
 from tests.dask.cluster import partitioned
+from tests.helpers import ALGEBRAIC_METRICS
 
 GRID = workloads.grid(3000)[0]
 RNG = np.random.default_rng(0)
@@ -51,11 +51,20 @@ def test_hard_rows_in_uneven_and_empty_partitions(client, name):
     assert_single_machine(found, X, 7)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ALGEBRAIC_METRICS)
 def test_the_metric_is_that_of_all_rows(client, metric):
     X = RNG.normal(size=(900, 3)) @ RNG.normal(size=(3, 3)) * [1, 50, 0.1]
     X = np.column_stack([X, np.full(900, 4.0)])[np.argsort(X[:, 1])]
     found = nearest_neighbors(partitioned(X, [200, 200]), 5, metric=metric)
+    assert_single_machine(found, X, 5, metric=metric)
+
+
+@pytest.mark.parametrize("metric", ["standardized", "mixed", "haversine"])
+def test_wild_cells_and_other_maps_are_as_on_one_machine(metric):
+    X = np.random.default_rng(0).uniform(-1, 1, (400, 2))
+    if metric != "haversine":
+        X[7, 0] = -99999
+    found = nearest_neighbors(partitioned(X, [150]), 5, metric=metric)
     assert_single_machine(found, X, 5, metric=metric)
 
 

@@ -17,7 +17,7 @@ SHARED = """bool_ int8 int16 int32 int64 intp uint8 uint16 uint32 uint64 float16
     finfo iinfo issubdtype promote_types broadcast_shapes inf nan pi e newaxis"""
 
 UFUNCS = """abs absolute add arccos arctan2 bitwise_and bitwise_or bitwise_xor cbrt ceil copysign
-    cos divide divmod equal exp exp2 expm1 fabs floor floor_divide fmax fmin frexp greater
+    arcsin cos divide divmod equal exp exp2 expm1 fabs floor floor_divide fmax fmin frexp greater
     greater_equal hypot invert isfinite isinf isnan ldexp left_shift less less_equal log log10
     log1p log2 logaddexp logical_and logical_not logical_or logical_xor maximum minimum mod
     multiply negative nextafter not_equal power reciprocal remainder right_shift rint sign signbit

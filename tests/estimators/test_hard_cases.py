@@ -8,8 +8,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score as ari
 
 from gpuclust import MDLSC, NCNNSC, MChameleon, SpectralClustering
-from gpuclust.neighbors.metric import METRICS
-from tests.helpers import ESTIMATORS, blobs, every_estimator, lattice, same_partition
+from tests.helpers import (
+    ALGEBRAIC_METRICS,
+    ESTIMATORS,
+    blobs,
+    every_estimator,
+    lattice,
+    same_partition,
+)
 
 choosing = pytest.mark.parametrize("estimator", ESTIMATORS[:4], ids=lambda e: e.__name__)
 
@@ -83,7 +89,7 @@ def test_degenerate_shapes_get_an_answer(estimator, device):
     assert same_partition(estimator(2, device=device).fit_predict(wide), y)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", [*ALGEBRAIC_METRICS, "mixed"])
 def test_constant_and_collinear_columns(metric, device):
     X, y = blobs([(10, 0), (-5, 9), (-5, -9)])
     model = SpectralClustering(3, metric=metric, device=device)

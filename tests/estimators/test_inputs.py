@@ -230,7 +230,6 @@ def spoiled(value, dtype=float):
         (np.empty((0, 2)), {}, "0 sample"),
         (np.arange(5.0), {}, "2D array"),
         (pixels()[:2], {}, "n_clusters=3 is more than the rows"),
-        (pixels() * (np.arange(150) != 9)[:, None], {"metric": "cosine"}, "Row 9 is all zeros"),
         (documents()[0], {"metric": "standardized"}, "sparse input dense"),
         (cdist(pixels(), pixels()), {"affinity": "precomputed"}, "precomputed_nearest_neighbors"),
         (cdist(pixels(), pixels(), "sqeuclidean"), {"affinity": "precomputed"}, "holds distances"),

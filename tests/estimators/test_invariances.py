@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score as ari
 
-from gpuclust.neighbors.metric import METRICS
-from tests.helpers import ESTIMATORS, blobs, every_estimator, lattice
+from tests.helpers import ALGEBRAIC_METRICS, ESTIMATORS, blobs, every_estimator, lattice
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -33,7 +32,7 @@ def check_invariances(seed, device, most_rows):
     count = int(rng.integers(1, min(len(X), 9) + 1))
     if rng.random() < 0.3 and estimator is not ESTIMATORS[-1]:
         count = "auto"
-    model = estimator(count, metric=str(rng.choice(METRICS)), device=device)
+    model = estimator(count, metric=str(rng.choice(ALGEBRAIC_METRICS)), device=device)
     labels = model.fit(X).labels_
     sizes = np.bincount(labels)
     assert len(sizes) == model.n_clusters_ and sizes.all()

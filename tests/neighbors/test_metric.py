@@ -4,7 +4,8 @@ import scipy.sparse
 from scipy.spatial.distance import cdist
 
 from gpuclust.neighbors.distinct import distinct_rows
-from gpuclust.neighbors.metric import METRICS, MOMENT_METRICS, apply_metric, fit_metric
+from gpuclust.neighbors.metric import MOMENT_METRICS, apply_metric, fit_metric
+from tests.helpers import ALGEBRAIC_METRICS
 from tests.references.spectral import distances
 
 
@@ -19,7 +20,7 @@ def correlated(n=40, d=5):
     return rng.standard_normal((n, d)) @ rng.standard_normal((d, d)) * 10.0 ** np.arange(d) + 7
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ALGEBRAIC_METRICS)
 @pytest.mark.parametrize("columns", ["plain", "constant", "collinear"])
 def test_maps_give_the_metrics_distances(backend, metric, columns):
     X = correlated(d=3)
@@ -37,7 +38,7 @@ def test_mass_counts_a_row_many_times(backend, metric):
     np.testing.assert_allclose(cdist(Y, Y), expected, rtol=1e-6, atol=1e-7)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ALGEBRAIC_METRICS)
 @pytest.mark.parametrize("power", [-900, 900])
 def test_extreme_scales_map_to_the_same_bits(backend, metric, power):
     X = correlated()
@@ -46,7 +47,7 @@ def test_extreme_scales_map_to_the_same_bits(backend, metric, power):
     np.testing.assert_array_equal(mapped(backend, X * 2.0**power, metric), expected)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ALGEBRAIC_METRICS)
 def test_a_row_maps_alike_alone_and_in_a_batch(backend, metric):
     rows = backend.to_device(correlated(d=9))
     fitted = fit_metric(backend, rows, metric)

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from gpuclust import LimitError, nearest_neighbors, pairwise_distances
 from gpuclust.neighbors import queries as queries_module
-from gpuclust.neighbors.metric import METRICS
+from tests.helpers import ALGEBRAIC_METRICS
 from tests.references.neighbors import assert_nearest, nearest, recall, squared_distances
 
 
@@ -29,7 +29,7 @@ def by_definition(X, Y, metric):
     return cdist(X, Y, "mahalanobis", VI=form)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ALGEBRAIC_METRICS)
 def test_metrics_follow_their_definitions(device, metric):
     X, Y = table(60, 3), table(11, 3, seed=1)
     options = {"metric": metric, "device": device}
