@@ -91,6 +91,7 @@ VERTICES = _record(
     of_row=("of_row", _ARRAY),
     rank=("rank", _ARRAY),
     total_weight=("total_weight", _PLAIN),
+    search=("search", _PLAIN),
 )
 _GRAPH = _record(
     Graph, indptr=("indptr", _ARRAY), indices=("indices", _ARRAY), weights=("weights", _ARRAY)

@@ -57,6 +57,28 @@ class Cells(NamedTuple):
     starts: Array  # int32 (cells + 1,): first position of each cell; no cell is empty
     centres: Array | None  # k-means cells: (cells, d), dtype of points; else None
     bounds: Any  # from `Backend.bound_cells`, private to the backend; None for sparse rows
+    tree: Any = None  # `neighbors.overlap.CentreTree`, in place of centres and bounds
+
+
+class Codes(NamedTuple):
+    """Rows in 8 bits: each is about its step times its whole numbers."""
+
+    words: Array  # int32 (n, w): four int8 columns each, padded with zeros as the backend likes
+    terms: Array  # float32 (n, 3): the step, the squared length, and the sum of the whole numbers
+
+
+class Members(NamedTuple):
+    """The points of cells that may overlap or be empty."""
+
+    starts: Array  # int64 (cells + 1,)
+    points: Array  # int32: the points of each cell in turn
+
+
+NO_CANDIDATE = 2**63 - 1
+"""An empty place in a shortlist. Its low 32 bits read as -1."""
+
+MAX_CODE_STEP = 2.0**40
+"""Squared distances between codes then fit float32."""
 
 
 class Backend(Protocol):
@@ -107,6 +129,9 @@ class Backend(Protocol):
     def take_rows(self, array: Array, indices: Array) -> Array:
         """``array[indices]`` for a dense 2-D array of 4- or 8-byte items and int32 indices."""
 
+    def keep_rows(self, array: Array, indices: Array) -> Array:
+        """`take_rows` for indices with no repeats. It may reuse and so spoil ``array``."""
+
     def column_ranges(self, rows: Array) -> tuple[Array, Array]:
         """Least and greatest value of each dense column, float64; NaN where it holds a NaN."""
 
@@ -141,24 +166,48 @@ class Backend(Protocol):
         queries: Array | None = None,
         groups: Array | None = None,
         query_groups: Array | None = None,
-        max_visits: int | None = None,
     ) -> Neighbors:
         """The exact k nearest points of each query, in the order in which queries are given.
 
         Without ``queries`` every point is a query, and is not its own neighbour. Queries are rows
         of the points' kind (dense or CSR) and real dtype, in any order. With ``groups`` (int32 per
         position) and ``query_groups`` (int32 per query; both need ``queries``), a query sees only
-        points outside its own group. ``max_visits`` caps the k-means cells that a query cell
-        visits once its lists are full, which makes the result approximate.
+        points outside its own group.
         """
 
-    def refine_neighbors(
-        self, cells: Cells, neighbors: Neighbors, candidates: Array | None = None
+    def encode_rows(self, rows: Array, indices: Array | None, origin: Array, scale: float) -> Codes:
+        """The codes of ``(rows[indices] - origin) * scale``, for up to 65,536 dense columns.
+
+        ``origin`` (d,) has the rows' dtype. A row's largest magnitude becomes 127 steps. A step is
+        at most `MAX_CODE_STEP`, and a row whose step would be under its inverse becomes zero.
+        """
+
+    def centre_codes(self, codes: Codes, members: Members) -> Codes:
+        """Each cell's mean, stretched to the root mean square length of its members.
+
+        A plain mean is shorter the more it holds, which in many columns draws yet more rows to it.
+        An empty cell gets a zero row whose squared length is infinite.
+        """
+
+    def list_members(self, homes: Array, n_cells: int) -> Members:
+        """Point i is in the cells in row i of int32 (n, any) ``homes``; -1 is none.
+
+        Each cell's points rise. ``points`` may have unused entries at its end.
+        """
+
+    def scan_cells(
+        self, queries: Codes, visits: Array, points: Codes, members: Members, shortlists: Array
+    ) -> None:
+        """Offer query i the members of the cells in row i of int32 ``visits``; -1 is none.
+
+        Updates int64 (queries, any) ``shortlists`` to the least different keys met so far, rising.
+        A key is a point's number, under the float32 bits of the squared distance between the codes.
+        """
+
+    def rank_candidates(
+        self, cells: Cells, k: int, queries: Array | None, shortlists: Array
     ) -> Neighbors:
-        """One round that offers each dense point its neighbours' neighbours.
-
-        With ``candidates`` (int32 positions (n, any), or -1) it offers each point its row of those.
-        """
+        """As `search` among dense rows, where a query sees only the points in its shortlist."""
 
     def reverse_counts(self, indices: Array, k: int) -> tuple[Array, Array]:
         """Over the first k columns of int32 (n, >= k) lists, two int32 (n,) arrays.

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from gpuclust.backends import select_backend
-from gpuclust.backends.base import Array, Backend, Cells, Graph, Neighbors
+from gpuclust.backends.base import NO_CANDIDATE, Array, Backend, Cells, Graph, Neighbors
 
 _ROWS, _NEIGHBORS = 150, 6
 _TOLERANCES = {"float32": 1e-4, "float64": 1e-11}
@@ -92,21 +92,22 @@ def _search(rows: Array, mode: str, backend: Backend) -> tuple[Array, Array]:
         found = backend.search(cells, _NEIGHBORS, cells.points, groups, groups)
     else:
         found = backend.search(cells, _NEIGHBORS)
-    if mode in ("refine", "offer"):
-        found = _refine_spoiled(cells, found, backend, found.indices if mode == "offer" else None)
     squared, indices = _convert(found, backend.to_host)
     places = np.argsort(order)
     return squared[places], order[indices[places]]
 
 
-def _refine_spoiled(
-    cells: Cells, exact: Neighbors, backend: Backend, candidates: Array | None
-) -> Neighbors:
-    """Refine lists that lack their nearest entry, and have a gap at the end in its place."""
-    squared, indices = (np.roll(part, -1, axis=1) for part in _convert(exact, backend.to_host))
-    squared[:, -1], indices[:, -1] = np.inf, -1
-    spoiled = _convert(Neighbors(squared, indices), backend.to_device)
-    return backend.refine_neighbors(cells, spoiled, candidates)
+def _shortlists(rows: Array, homes: Array, backend: Backend) -> tuple[Array, ...]:
+    """The approximate search's primitives in turn. ``rows`` are whole, so none is near a tie."""
+    points, visits = backend.to_device(rows), backend.to_device(homes)
+    order = backend.xp.arange(_ROWS, dtype=np.int32)
+    codes = backend.encode_rows(points, order, backend.xp.zeros_like(points[0]), 1.0)
+    members = backend.list_members(visits, 3)
+    lists = backend.xp.full((_ROWS, 40), NO_CANDIDATE, np.int64)
+    backend.scan_cells(codes, visits, codes, members, lists)
+    found = backend.rank_candidates(Cells(points, order, None, None, None), 40, None, lists)
+    centres = backend.centre_codes(codes, members)
+    return _convert((codes.terms, members.starts, *found, centres.terms), backend.to_host)
 
 
 def _cases(real: str) -> dict[str, list[Case]]:
@@ -127,6 +128,9 @@ def _cases(real: str) -> dict[str, list[Case]]:
     graph, mutual = (select_backend("cpu").symmetrize(lists, weights, w) for w in (0.5, 0.0))
     single = graph._replace(weights=graph.weights.astype(np.float32))
 
+    whole = np.column_stack([np.round(20 * wide), np.full(n, 127)]).astype(real)
+    homes = rng.integers(-1, 3, (n, 2)).astype(np.int32)
+
     maps = [(None, False), (None, True), (matrix, False)]
     modes = ("all", "groups")
     return {
@@ -134,13 +138,16 @@ def _cases(real: str) -> dict[str, list[Case]]:
         "count_labels": [_direct("count_labels", many, n)],
         "sort_rows": [_direct("sort_rows", rows) for rows in (tied, sparse.csr_matrix(tied))],
         "take_rows": [_direct("take_rows", rows, lists[:, 0].copy()) for rows in (block, wide)],
+        "keep_rows": [_direct("keep_rows", wide, np.arange(n, dtype=np.int32)[::-2].copy())],
         "column_ranges": [_direct("column_ranges", wide)],
         "map_rows": [_direct("map_rows", block, shift, positive[:8], *kind) for kind in maps],
         "distance_tile": [_direct("distance_tile", wide[:70], wide)],
         "split_space, bound_cells, search": [partial(_search, plane, mode) for mode in modes],
         "search in many columns": [partial(_search, wide, mode) for mode in modes],
         "search in sparse rows": [partial(_search, scattered, mode) for mode in modes],
-        "refine_neighbors": [partial(_search, wide, mode) for mode in ("refine", "offer")],
+        "encode_rows, centre_codes, list_members, scan_cells, rank_candidates": [
+            partial(_shortlists, whole, homes)
+        ],
         "reverse_counts": [_direct("reverse_counts", lists, k - 1)],
         "gaussian_weights": [_direct("gaussian_weights", neighbors, k, positive, positive, 1e-8)],
         "symmetrize": [partial(_symmetrize, lists, weights)],

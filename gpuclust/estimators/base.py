@@ -18,6 +18,7 @@ from gpuclust.graph.components import membership_strength, number_by_size
 from gpuclust.graph.precomputed import given_graph, given_neighbors
 from gpuclust.neighbors.empty import without_empty_rows
 from gpuclust.neighbors.metric import METRICS, SPARSE_METRICS
+from gpuclust.neighbors.search import SEARCHES
 from gpuclust.neighbors.vertices import Vertices, abstract_vertices, make_vertices
 from gpuclust.records import Cut, Fitted, Lists, Model, Prepared
 from gpuclust.validation import (
@@ -72,7 +73,7 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
         check_integer("n_neighbors", self.n_neighbors)
         check_choice("metric", self.metric, METRICS)
         check_integer("min_cluster_size", self.min_cluster_size, also=[None])
-        check_choice("search", self.search, ("exact", "approximate"))
+        check_choice("search", self.search, SEARCHES)
         check_choice("device", self.device, DEVICES)
         if not isinstance(self.random_state, np.random.RandomState):
             check_integer("random_state", self.random_state, 0, also=[None])
@@ -102,7 +103,7 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
         if self._precomputed:
             return Prepared(abstract_vertices(backend, n_rows, weights), seed, data.rows)
         weights = without_empty_rows(backend, data.rows, self.metric, weights)
-        return Prepared(make_vertices(backend, data.rows, self.metric, weights), seed)
+        return Prepared(make_vertices(backend, data.rows, self.metric, weights, self.search), seed)
 
     def neighbors_needed(self, vertices: Vertices, lists: Lists | None) -> int | None:
         """The length of the lists to search ``vertices`` for next; None if ``lists`` will do.

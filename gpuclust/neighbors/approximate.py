@@ -1,105 +1,143 @@
-"""Approximate neighbour lists, improved until the recall on a sample is high enough."""
+"""Approximate neighbours: each row is in its few nearest cells, and meets their other members."""
 
-from functools import partial
+import math
+from functools import cached_property
 
 import numpy as np
 
-from gpuclust.backends.base import Array, Backend, Cells, Neighbors
-from gpuclust.neighbors.cells import build_cells, spread_sample
+from gpuclust import progress
+from gpuclust.backends.base import NO_CANDIDATE, Array, Backend, Cells, Codes, Members, Neighbors
+from gpuclust.neighbors.overlap import nearest_cells, one_cell, shortlist
+from gpuclust.neighbors.recall import Recall, Sample
 
-TARGET_RECALL = 0.95
-SAMPLE = 1000
+MAX_NEIGHBORS = 256
+"""Beyond this, keeping the shortlists costs more than the exact search."""
 
-_RUN = 4  # sampled points come in runs, which share a cell and so a tile
-_MAX_REFINED = 48  # a round costs k^2 distances a point; beyond this, more visits are cheaper
-_ROUNDS = 3
-_RECALL_BEFORE_REFINING = 0.9  # from here one round is usually enough
-
-_KEPT_VARIANCE = 0.93
-_LEAST_REDUCTION = 4  # a projection to more than this share of the columns saves too little
-_AXES_SAMPLE = 2048
-_MAX_PROJECTED = 2048  # columns; finding the axes is cubic in them
-
-
-class _Sample:
-    """Some of the queries, and how far their true neighbours reach."""
-
-    def __init__(self, backend: Backend, cells: Cells, k: int, queries: Array | None) -> None:
-        xp, rows = backend.xp, cells.points if queries is None else queries
-        firsts = _RUN * spread_sample(backend, len(rows) // _RUN, SAMPLE // _RUN)
-        self.members = (firsts[:, None] + xp.arange(_RUN, dtype=np.int32)).ravel()
-        groups = query_groups = None
-        if queries is None:  # each point is a group, so that none finds itself
-            groups, query_groups = xp.arange(len(rows), dtype=np.int32), self.members
-        sampled = backend.take_rows(rows, self.members)
-        self.search = partial(backend.search, cells, k, sampled, groups, query_groups)
-        self.reach = self.search().squared[:, -1:]
-
-    def recall_under(self, max_visits: int) -> float:
-        squared = self.search(max_visits).squared
-        return float((squared <= self.reach).mean())
-
-    def recall_of(self, found: Neighbors) -> float:
-        """A point tied with the k-th nearest counts as found."""
-        return float((found.squared[self.members] <= self.reach).mean())
+_TARGET = 0.96  # on the sample: 0.95, and twice the sample's standard error
+_LOCATING_TARGET = 0.99
+_USUAL_OVERLAP = 8
+_MAX_OVERLAP = 64
+_LEAST_RESOLVED = {"approximate": 0.98, "auto": 0.75}
+FEW_QUERIES = 1000  # comparing them with all points costs less than finding the points' cells
+_JOINED = 16  # the entries of a shortlist that are offered to its neighbours
+_LEAST_GAIN = 0.02  # in recall, for which another round of that is run
 
 
-def _principal_axes(backend: Backend, points: Array) -> np.ndarray | None:
-    """The axes that hold nearly all of the variance, if they are few."""
-    n, d = points.shape
-    if d > _MAX_PROJECTED:
-        return None
-    rows = backend.to_host(backend.take_rows(points, spread_sample(backend, n, _AXES_SAMPLE)))
-    rows = rows - rows.mean(axis=0, dtype=np.float64)
-    variances, axes = np.linalg.eigh(rows.T @ rows)
-    count = int(np.searchsorted(np.cumsum(variances[::-1]), _KEPT_VARIANCE * variances.sum())) + 1
-    return axes[:, -count:] if count * _LEAST_REDUCTION <= d else None
+class Index:
+    """The codes of points in overlapping cells; with ``allowed`` (bool), only those are found."""
+
+    def __init__(self, backend: Backend, cells: Cells, allowed: Array | None = None) -> None:
+        self._backend, self._cells, self._tree = backend, cells, cells.tree
+        self._codes = self._tree.encode(backend, cells.points)
+        self._everywhere = one_cell(backend, len(cells.order))
+        if allowed is not None:
+            self._everywhere[:, 0] = allowed.astype(np.int32) - 1
+
+    def _sample(self, k: int, queries: Array | None) -> Sample:
+        return Sample(self._backend, self._cells, self._codes, k, queries, self._everywhere)
+
+    def _homes(self, overlap: int) -> tuple[Array, Members]:
+        homes = nearest_cells(self._backend, self._tree.levels, self._codes, overlap)
+        allowed = homes | self._everywhere
+        return homes, self._backend.list_members(allowed, self._tree.n_cells)
+
+    def _scan_all(self, queries: Codes, depth: int) -> Array:
+        backend, visits = self._backend, one_cell(self._backend, len(queries.terms))
+        members = backend.list_members(self._everywhere, 1)
+        return shortlist(backend, queries, visits, self._codes, members, depth)
+
+    def _scan(self, queries: Codes, visits: Array, members: Members, depth: int) -> Array:
+        """Shortlists from the cells, or from all points where the cells hold too few."""
+        backend = self._backend
+        lists = shortlist(backend, queries, visits, self._codes, members, depth)
+        short = backend.xp.flatnonzero(lists[:, -1] == NO_CANDIDATE).astype(np.int32)
+        if len(short):
+            wanting = Codes(*(backend.take_rows(part, short) for part in queries))
+            lists[short] = self._scan_all(wanting, depth)
+        return lists
+
+    def _scan_overlap(self, queries: Codes, overlap: int, depth: int) -> Array | None:
+        """None if that many cells hold as many pairs as there are in all."""
+        backend, xp, n = self._backend, self._backend.xp, len(self._cells.order)
+        visits, members = self._homes(overlap)
+        if queries is not self._codes:
+            visits = nearest_cells(backend, self._tree.levels, queries, overlap)
+        sampled = visits[:: -(-len(visits) // 4096)]
+        met = xp.maximum(members.starts[sampled + 1] - members.starts[xp.maximum(sampled, 0)], 0)
+        if int(met.sum()) >= n * len(sampled):
+            return None
+        return self._scan(queries, visits, members, depth)
+
+    def _join(self, lists: Array, sample: Sample, recall: Recall) -> Recall:
+        """Offer each point its neighbours' neighbours, in place, for as long as that pays."""
+        xp, gain = self._backend.xp, 1.0
+        while recall.share < _TARGET and gain >= _LEAST_GAIN / (1 if recall.has_clear else 4):
+            nearest = xp.maximum(lists[:, :_JOINED].astype(np.int32), 0)
+            starts = xp.arange(len(lists) + 1, dtype=np.int64) * nearest.shape[1]
+            members = Members(starts, nearest.ravel())
+            self._backend.scan_cells(self._codes, nearest, self._codes, members, lists)
+            before, recall = recall, sample.measure(lists)
+            gain = recall.share - before.share
+        return recall
+
+    def shortlists(self, k: int, queries: Array | None, search: str) -> tuple[Array, float] | None:
+        """Candidates for the k nearest, and their recall; None if 8 bits are too few.
+
+        ``"approximate"`` works until the recall is reached. ``"auto"`` goes beyond the usual
+        overlap only for neighbours that stand out: the others are as good as those it has found.
+        """
+        sample = self._sample(k, queries)
+        if sample.resolved < _LEAST_RESOLVED[search]:
+            return None
+        codes = self._codes if queries is None else self._tree.encode(self._backend, queries)
+        thrifty = search == "auto"
+        target = _TARGET if thrifty else _TARGET / sample.resolved
+        most = max(_USUAL_OVERLAP, math.isqrt(4 * k)) if thrifty else _MAX_OVERLAP
+        few = len(codes.terms) <= FEW_QUERIES
+        overlap = 0 if few else _least_overlap(sample, target, most + (not thrifty))
+        while 0 < overlap <= _MAX_OVERLAP:
+            progress.advance(0.1)
+            lists = self._scan_overlap(codes, overlap, sample.depth)
+            if lists is None:
+                break
+            recall = sample.measure(lists)
+            if queries is None:
+                recall = self._join(lists, sample, recall)
+            progress.advance(0.8)
+            grown = overlap + max(1, overlap // 2)
+            settled = overlap >= most and (recall.has_clear or grown > _MAX_OVERLAP)
+            if recall.share >= target or (thrifty and settled):
+                return lists, recall.share * sample.resolved
+            del lists
+            overlap = grown
+        lists = self._scan_all(codes, sample.depth)
+        return lists, sample.measure(lists).share * sample.resolved
+
+    @cached_property
+    def _locating(self) -> tuple[int, Members, int] | None:
+        sample = self._sample(1, None)
+        if sample.resolved < _LEAST_RESOLVED["auto"]:
+            return None
+        overlap = _least_overlap(sample, _LOCATING_TARGET, 2 * _USUAL_OVERLAP)
+        return overlap, self._homes(overlap)[1], max(sample.depth, _JOINED)
+
+    def locate(self, queries: Array) -> Neighbors | None:
+        """The nearest point, with an effort set by the points, so that no query affects another."""
+        if self._locating is None:
+            return None
+        backend, (overlap, members, depth) = self._backend, self._locating
+        codes = self._tree.encode(backend, queries)
+        visits = nearest_cells(backend, self._tree.levels, codes, overlap)
+        lists = self._scan(codes, visits, members, depth)
+        return backend.rank_candidates(self._cells, 1, queries, lists)
 
 
-def _through_projection(backend: Backend, cells: Cells, k: int, axes: np.ndarray) -> Neighbors:
-    """Find a few more than k along the axes, and keep the k that are truly nearest."""
-    xp, n = backend.xp, len(cells.order)
-    thin = build_cells(backend, backend.combine([cells.points], [axes / np.sqrt(len(axes))]))
-    found = backend.search(thin, min(k + 1 + k // 7, n - 1)).indices
-    candidates = xp.empty(found.shape, np.int32)
-    candidates[thin.order] = thin.order[found]
-    del thin, found
-    empty = Neighbors(xp.full((n, k), np.inf), xp.full((n, k), -1, np.int32))
-    return backend.refine_neighbors(cells, empty, candidates)
-
-
-def _refined(
-    backend: Backend, cells: Cells, found: Neighbors, sample: _Sample, rounds: int
-) -> tuple[Neighbors, float]:
-    for _ in range(rounds):
-        if sample.recall_of(found) >= TARGET_RECALL:
-            break
-        found = backend.refine_neighbors(cells, found)
-    return found, sample.recall_of(found)
-
-
-def search(
-    backend: Backend, cells: Cells, k: int, queries: Array | None
-) -> tuple[Neighbors, float]:
-    """Lists in k-means cells with a recall of `TARGET_RECALL` or more, and that recall."""
-    sample = _Sample(backend, cells, k, queries)
-    rounds = _ROUNDS if queries is None and 1 < k <= _MAX_REFINED else 0
-    axes = _principal_axes(backend, cells.points) if rounds else None
-    if axes is not None:
-        found = _through_projection(backend, cells, k, axes)
-        found, recall = _refined(backend, cells, found, sample, rounds)
-        if recall >= TARGET_RECALL:
-            return found, recall
-        del found
-    enough = _RECALL_BEFORE_REFINING if rounds else TARGET_RECALL
-    visits, n_cells = 2, cells.starts.shape[0] - 1
-    # With half of the cells to visit, the exact search costs little more.
-    while 2 * visits < n_cells and sample.recall_under(visits) < enough:
-        visits += visits // 2
-    while 2 * visits < n_cells:
-        found = backend.search(cells, k, queries, max_visits=visits)
-        found, recall = _refined(backend, cells, found, sample, rounds)
-        if recall >= TARGET_RECALL:
-            return found, recall
-        visits *= 2
-    return backend.search(cells, k, queries), 1.0
+def _least_overlap(sample: Sample, target: float, most: int) -> int:
+    """The overlap at which the sample reaches a recall, or else ``most``."""
+    tried = 0
+    while tried < most - 1:
+        tried = min(max(_USUAL_OVERLAP, 2 * tried), most - 1)
+        enough = np.flatnonzero(sample.recalls_by_overlap(tried) >= target)
+        if len(enough):
+            return max(2, int(enough[0]) + 1)  # without any overlap the graph would fall apart
+    return most

@@ -1,10 +1,10 @@
 """Group points into cells, so that a search can skip most of them."""
 
-import math
-
 import numpy as np
 
 from gpuclust.backends.base import Array, Backend, Cells
+from gpuclust.neighbors.overlap import fit_tree, order_by_cell
+from gpuclust.neighbors.sampling import spread_sample
 
 MAX_CELLS = 4096
 _LEAST_CELLS = 4  # with fewer there is nothing to prune
@@ -13,8 +13,11 @@ _ROUNDS = 3
 _TOUR_STOP = 12  # so few cells share a cache in any order
 
 
-def build_cells(backend: Backend, points: Array) -> Cells:
-    """k-d cells for few columns, k-means cells for many, and one cell for CSR rows."""
+def build_cells(backend: Backend, points: Array, *, consume: bool = False) -> Cells:
+    """k-d cells for few columns, k-means cells for many, and one cell for CSR rows.
+
+    With ``consume`` they may take over the memory of ``points``.
+    """
     xp, (n, d) = backend.xp, points.shape
     if backend.sparse.issparse(points):
         starts = xp.asarray([0, n] if n else [0], dtype=xp.int32)
@@ -24,16 +27,16 @@ def build_cells(backend: Backend, points: Array) -> Cells:
         order, starts = backend.split_space(points)
     else:
         order, starts, centres = _group_by_centre(backend, points, _fit_centres(backend, points))
-    stored = backend.take_rows(points, order)
+    stored = (backend.keep_rows if consume else backend.take_rows)(points, order)
     return Cells(stored, order, starts, centres, backend.bound_cells(stored, starts, centres))
 
 
-def spread_sample(backend: Backend, n: int, size: int) -> Array:
-    """Up to ``size`` different numbers below n, int32; every prefix of them is spread evenly."""
-    stride = round(n * (math.sqrt(5) - 1) / 2)
-    while math.gcd(stride, n) != 1:
-        stride += 1
-    return (backend.xp.arange(min(size, n), dtype=np.int64) * stride % n).astype(np.int32)
+def build_overlapping_cells(backend: Backend, points: Array) -> Cells:
+    """Cells for the approximate search. They take over the memory of dense ``points``."""
+    tree = fit_tree(backend, points)
+    order, starts = order_by_cell(backend, tree, points), np.array([0, len(points)], np.int32)
+    stored = backend.keep_rows(points, order)
+    return Cells(stored, order, backend.to_device(starts), None, None, tree)
 
 
 def _fit_centres(backend: Backend, points: Array) -> Array:

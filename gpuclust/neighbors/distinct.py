@@ -26,8 +26,20 @@ def select_rows(backend: Backend, rows: Array, indices: Array) -> Array:
     return backend.take_rows(rows, indices.astype(np.int32, copy=False))
 
 
-def distinct_rows(backend: Backend, rows: Array, weights: Array | None = None) -> Distinct:
-    """Collapse equal rows. The result's bits do not depend on the order of the rows."""
+def keep_rows(backend: Backend, rows: Array, indices: Array) -> Array:
+    """`select_rows` for indices with no repeats. It may reuse and so spoil ``rows``."""
+    if backend.sparse.issparse(rows):
+        return rows[indices]
+    return backend.keep_rows(rows, indices.astype(np.int32, copy=False))
+
+
+def distinct_rows(
+    backend: Backend, rows: Array, weights: Array | None = None, *, consume: bool = False
+) -> Distinct:
+    """Collapse equal rows. The result's bits do not depend on the order of the rows.
+
+    With ``consume`` the result may take over the memory of ``rows``.
+    """
     xp = backend.xp
     n = rows.shape[0]
     order, differs = backend.sort_rows(rows)
@@ -44,4 +56,5 @@ def distinct_rows(backend: Backend, rows: Array, weights: Array | None = None) -
         mass = backend.row_sums(bounds, xp.ldexp(weights, -xp.frexp(weights.max())[1])[ranking])
     mass /= mass.max()  # exact for equal masses, and the same for any common multiple
     mass /= mass.mean()
-    return Distinct(select_rows(backend, rows, order[starts]), inverse, mass)
+    select = keep_rows if consume else select_rows
+    return Distinct(select(backend, rows, order[starts]), inverse, mass)

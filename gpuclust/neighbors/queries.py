@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from gpuclust import limits
-from gpuclust.backends.base import Array, Backend
-from gpuclust.neighbors.cells import build_cells, spread_sample
-from gpuclust.neighbors.distinct import select_rows
+from gpuclust.backends.base import Array, Backend, Neighbors
+from gpuclust.neighbors.cells import build_cells
+from gpuclust.neighbors.distinct import keep_rows, select_rows
 from gpuclust.neighbors.metric import (
     MetricMap,
     apply_metric,
@@ -16,7 +16,14 @@ from gpuclust.neighbors.metric import (
     require_directions,
     user_distances,
 )
-from gpuclust.neighbors.search import SEARCHES, find_neighbors, require_list_memory
+from gpuclust.neighbors.sampling import spread_sample
+from gpuclust.neighbors.search import (
+    SEARCHES,
+    cells_for,
+    find_neighbors,
+    may_approximate,
+    require_list_memory,
+)
 from gpuclust.neighbors.vertices import invert_order
 from gpuclust.table import Table
 from gpuclust.validation import as_rows, check_choice, check_integer, open_input
@@ -96,6 +103,33 @@ def spare_copies(backend: Backend, points: Array, keep: int) -> tuple[Array, Arr
     return xp.flatnonzero(is_kept).astype(np.int32), place[stand_in]
 
 
+def search_rows(
+    backend: Backend, points: Array, k: int, search: str, queries: Array | None = None
+) -> tuple[Neighbors, float]:
+    """`find_neighbors` by row number, for the mapped ``points``, whose memory it takes over."""
+    kept, stand_in = spare_copies(backend, points, k + 1) or (None, None)
+    points = points if kept is None else keep_rows(backend, points, kept)
+    n_queries = None if queries is None else queries.shape[0]
+    if may_approximate(backend, points, search, n_queries):
+        rising = backend.sort_rows(points)[0]
+        cells = cells_for(backend, keep_rows(backend, points, rising), search, n_queries)
+        cells = cells._replace(order=rising[cells.order])
+    else:
+        cells = build_cells(backend, points, consume=True)
+    del points
+    (squared, indices), recall = find_neighbors(backend, cells, k, search=search, queries=queries)
+    order = cells.order
+    del cells
+    row_at = order if kept is None else kept[order]
+    indices = backend.take_rows(row_at[:, None], indices.ravel()).reshape(-1, k)
+    if queries is None:
+        position = invert_order(backend, order)
+        position = position if stand_in is None else position[stand_in]
+        indices = backend.take_rows(indices, position)
+        squared = backend.take_rows(squared, position)
+    return Neighbors(squared, indices), recall
+
+
 def nearest_neighbors(
     X: Any,
     n_neighbors: int,
@@ -124,9 +158,11 @@ def nearest_neighbors(
         ``sqrt(2 - 2 cos)``. Under ``"haversine"`` it is the great circle's, in radians.
     device : {"auto", "cuda", "cpu"}
         Where to search.
-    search : {"exact", "approximate"}
-        ``"approximate"`` does less work on dense rows of many columns, while the recall on a
-        sample of the queries is at least 0.95.
+    search : {"exact", "approximate", "auto"}
+        ``"approximate"`` does less work on dense rows of many columns, at a recall of at least
+        0.95 on a sample of the queries. ``"auto"`` is exact while that is cheap. Beyond that it
+        aims for the same recall, but spends little on neighbours that are hardly nearer than
+        the next ones.
     n_jobs : int, optional
         CPU threads; all cores by default.
     return_recall : bool
@@ -159,19 +195,7 @@ def nearest_neighbors(
             queries = _like(backend, given.rows, queries, "queries")
         require_list_memory(backend, n if queries is None else queries.shape[0], k, copies=2)
         points, queries, fitted = _mapped(backend, given.rows, queries, metric, "queries")
-        spared = spare_copies(backend, points, k + 1)
-        cells = build_cells(backend, select_rows(backend, points, spared[0]) if spared else points)
-        del points
-        found, recall = find_neighbors(backend, cells, k, search=search, queries=queries)
-        squared, indices = found
-        del found
-        row_at = spared[0][cells.order] if spared else cells.order
-        indices = backend.take_rows(row_at[:, None], indices.ravel()).reshape(-1, k)
-        if queries is None:
-            position = invert_order(backend, cells.order)
-            position = position[spared[1]] if spared else position
-            indices = backend.take_rows(indices, position)
-            squared = backend.take_rows(squared, position)
+        (squared, indices), recall = search_rows(backend, points, k, search, queries)
         result = given.export(user_distances(backend.xp, fitted, squared)), given.export(indices)
     return (*result, recall) if return_recall else result
 

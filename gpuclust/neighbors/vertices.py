@@ -7,10 +7,10 @@ import numpy as np
 
 from gpuclust import progress
 from gpuclust.backends.base import Array, Backend, Cells, Neighbors
-from gpuclust.neighbors.cells import build_cells
+from gpuclust.neighbors.approximate import Index
 from gpuclust.neighbors.distinct import distinct_rows, select_rows
 from gpuclust.neighbors.metric import MOMENT_METRICS, MetricMap, apply_metric, fit_metric
-from gpuclust.neighbors.search import find_neighbors
+from gpuclust.neighbors.search import cells_for, find_neighbors, search_exactly
 
 
 def invert_order(backend: Backend, order: Array) -> Array:
@@ -31,6 +31,7 @@ class Vertices:
     total_weight: float  # the number of rows, or the sum of their weights
     points: Array | None = None  # None when the user gave a graph
     metric: MetricMap | None = None
+    search: str = "exact"  # what the cells are built for; "exact" if that is what they got
 
     def __len__(self) -> int:
         return len(self.mass)
@@ -38,7 +39,12 @@ class Vertices:
     @cached_property
     def cells(self) -> Cells:
         """Search cells. Rebuilt ones may store the points in another order than the vertices."""
-        return build_cells(self.backend, select_rows(self.backend, self.points, self._by_rank))
+        points = select_rows(self.backend, self.points, self._by_rank)
+        return cells_for(self.backend, points, self.search)
+
+    @cached_property
+    def _index(self) -> Index | None:
+        return None if self.cells.tree is None else Index(self.backend, self.cells)
 
     @cached_property
     def _by_rank(self) -> Array:
@@ -69,7 +75,16 @@ class Vertices:
         if k == 0:
             return Neighbors(xp.empty((len(self), 0)), xp.empty((len(self), 0), np.int32)), 1.0
         with progress.stage("search"):
-            return find_neighbors(self.backend, self.cells, k, search=search)
+            found, recall = find_neighbors(self.backend, self.cells, k, search=search)
+            if self.cells.points is not self.points:
+                position = invert_order(self.backend, self._at_position)
+                found = Neighbors(*(self.backend.take_rows(part, position) for part in found))
+                found = self._by_vertex(found)
+            return found, recall
+
+    def _by_vertex(self, found: Neighbors) -> Neighbors:
+        vertices = self.backend.xp.where(found.indices < 0, -1, self._at_position[found.indices])
+        return Neighbors(found.squared, vertices.astype(np.int32, copy=False))
 
     def nearest(
         self,
@@ -78,11 +93,28 @@ class Vertices:
         groups: Array | None = None,
         query_groups: Array | None = None,
     ) -> Neighbors:
-        """The k nearest vertices of mapped rows; with ``groups``, those outside a query's own."""
-        by_position = None if groups is None else groups[self._at_position]
-        found = self.backend.search(self.cells, k, queries, by_position, query_groups)
-        vertices = self.backend.xp.where(found.indices < 0, -1, self._at_position[found.indices])
-        return Neighbors(found.squared, vertices.astype(np.int32, copy=False))
+        """The k nearest vertices of mapped rows; with ``groups``, those outside a query's own.
+
+        It is approximate where the cells are, unless the queries are of several groups.
+        """
+        backend, cells, allowed = self.backend, self.cells, None
+        if groups is not None and query_groups is not None:
+            groups, first = groups[self._at_position], query_groups[:1]
+            if cells.tree is None or not len(first) or bool((query_groups != first).any()):
+                found = search_exactly(backend, cells, k, queries, groups, query_groups)
+                return self._by_vertex(found)
+            allowed = groups != first
+        search = self.search
+        found = find_neighbors(backend, cells, k, search=search, queries=queries, allowed=allowed)[
+            0
+        ]
+        return self._by_vertex(found)
+
+    def closest(self, queries: Array) -> Array:
+        """The nearest vertex of each mapped row, whichever other rows are asked with it."""
+        found = self._index and self._index.locate(queries)
+        found = found or search_exactly(self.backend, self.cells, 1, queries)
+        return self._at_position[found.indices[:, 0]]
 
     def locate(self, rows: Array) -> Array:
         """The nearest vertex of each of a user's rows."""
@@ -100,14 +132,16 @@ class Vertices:
             reach = 2.0**50
             queries = backend.xp.clip(apply_metric(backend, self.metric, rows), -reach, reach)
             queries = queries.astype(self.points.dtype, copy=False)
-        return self.nearest(queries).indices[:, 0]
+        return self.closest(queries)
 
 
 def _total_weight(n: int, weights: Array | None) -> float:
     return float(n if weights is None else weights.sum())
 
 
-def make_vertices(backend: Backend, rows: Array, metric: str, weights: Array | None) -> Vertices:
+def make_vertices(
+    backend: Backend, rows: Array, metric: str, weights: Array | None, search: str = "exact"
+) -> Vertices:
     """Fit the metric, map the rows, collapse the equal ones and put them into cells."""
     xp = backend.xp
     total_weight = _total_weight(rows.shape[0], weights)
@@ -126,13 +160,15 @@ def make_vertices(backend: Backend, rows: Array, metric: str, weights: Array | N
             del given
         else:
             fitted = fit_metric(backend, of_counted(rows), metric, weights)
-        distinct = distinct_rows(backend, of_counted(apply_metric(backend, fitted, rows)), weights)
+        mapped = of_counted(apply_metric(backend, fitted, rows))
+        distinct = distinct_rows(backend, mapped, weights, consume=True)
+        del mapped
     with progress.stage("cells"):
-        cells = build_cells(backend, distinct.rows)
+        cells = cells_for(backend, distinct.rows, search)
         of_row = invert_order(backend, cells.order)[distinct.inverse]
         mass = distinct.mass[cells.order]
     vertices = Vertices(backend, mass, of_row, cells.order, total_weight, cells.points, fitted)
-    vertices.cells = cells
+    vertices.cells, vertices.search = cells, "exact" if cells.tree is None else search
     if counted is not None:
         vertices.of_row = xp.empty(rows.shape[0], np.int32)
         vertices.of_row[counted] = of_row

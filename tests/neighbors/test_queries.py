@@ -49,7 +49,9 @@ def test_many_copies_go_by_row_number_and_are_not_all_searched(device, monkeypat
     X = (rng.integers(-3, 4, (400, d)) * (rng.random((400, 1)) < 0.15)).astype(np.float32)
     sizes, build = [], queries_module.build_cells
     monkeypatch.setattr(
-        queries_module, "build_cells", lambda b, rows: sizes.append(rows.shape[0]) or build(b, rows)
+        queries_module,
+        "build_cells",
+        lambda b, rows, **options: sizes.append(rows.shape[0]) or build(b, rows, **options),
     )
     for queries in (None, X[:30] + 1):
         given = None if queries is None else form(queries)

@@ -7,10 +7,10 @@ import scipy.sparse
 from gpuclust import LimitError
 from gpuclust.backends import cpu, select_backend
 from gpuclust.backends.cpu import halves
-from gpuclust.neighbors import approximate
-from gpuclust.neighbors.cells import build_cells, spread_sample
+from gpuclust.neighbors.cells import build_cells
+from gpuclust.neighbors.sampling import spread_sample
 from gpuclust.neighbors.search import find_neighbors
-from tests.references.neighbors import assert_nearest, nearest, recall, squared_distances
+from tests.references.neighbors import assert_nearest, nearest, squared_distances
 
 KINDS = ["blobs", "ties", "copies", "off_centre", "outlier", "scales"]
 EXACT_KINDS = ["ties", "copies"]  # their sums have no rounding, so the tie rule is checked in full
@@ -179,38 +179,6 @@ def test_nearest_centre_takes_the_first_among_equals(backend, dtype, d, m):
     truth = squared_distances(centres, X)
     np.testing.assert_array_equal(backend.to_host(found[0]), truth.argmin(axis=1))
     np.testing.assert_array_equal(backend.to_host(found[1]), truth.min(axis=1))
-
-
-def test_refining_offers_neighbours_of_neighbours(backend, n):
-    cells = build_cells(backend, backend.to_device(awkward("ties", n, 20, np.float32)))
-    truth, order = squared_distances(backend.to_host(cells.points)), backend.to_host(cells.order)
-    capped = backend.search(cells, 5, max_visits=1)
-    before = backend.to_host(capped.indices)
-    assert (before >= 0).all()
-    offered = np.zeros((n, n), bool)
-    np.put_along_axis(offered, np.hstack([before, before[before].reshape(n, -1)]), True, axis=1)
-    squared, after = map(backend.to_host, backend.refine_neighbors(cells, capped))
-    assert_nearest(squared, after, np.where(offered, truth, np.inf), order)
-    assert recall(before, truth) < recall(after, truth)
-
-
-@pytest.mark.parametrize("with_queries", [False, True])
-@pytest.mark.parametrize("columns", [12, 40])
-def test_approximate_search_reports_its_recall(backend, monkeypatch, with_queries, columns):
-    n = 1500 if backend.name == "cpu" else 160
-    monkeypatch.setattr(approximate, "SAMPLE", n // 2)
-    monkeypatch.setattr(backend, "cell_size", 8 if backend.name == "cpu" else 4)
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((2 * n, 5)) @ rng.standard_normal((5, columns))
-    X = ((X + 0.5 * rng.standard_normal(X.shape)) / 16).astype(np.float32)
-    cells = build_cells(backend, backend.to_device(X[:n]))
-    queries = X[n:] if with_queries else None
-    on_device = backend.to_device(queries) if with_queries else None
-    found, reported = find_neighbors(backend, cells, 8, search="approximate", queries=on_device)
-    truth = squared_distances(backend.to_host(cells.points), queries)
-    assert 0.95 <= reported <= 1
-    assert reported < 1 or n < 1000  # a small job can find everything
-    assert recall(backend.to_host(found.indices), truth) == pytest.approx(reported, abs=0.025)
 
 
 def test_lists_beyond_memory_are_refused(backend):

@@ -7,18 +7,26 @@ from scipy import sparse
 from gpuclust.backends.cpu.blocks import combine, gram, laplacian_step, segment_sums
 from gpuclust.backends.cpu.centres import nearest_centre
 from gpuclust.backends.cpu.coarsen import aggregate, contract
+from gpuclust.backends.cpu.codes import centre_codes, encode_rows
 from gpuclust.backends.cpu.device import free_memory, session, synchronize, to_device, to_host
 from gpuclust.backends.cpu.graphs import components, inner_weights, row_argmax, row_sums
 from gpuclust.backends.cpu.lists import gaussian_weights, reverse_counts, symmetrize
-from gpuclust.backends.cpu.rows import column_ranges, distance_tile, map_rows, sort_rows, take_rows
+from gpuclust.backends.cpu.rows import (
+    column_ranges,
+    distance_tile,
+    keep_rows,
+    map_rows,
+    sort_rows,
+    take_rows,
+)
 from gpuclust.backends.cpu.search import (
     bound_cells,
     cell_size,
     few_columns,
-    refine_neighbors,
     search,
     split_space,
 )
+from gpuclust.backends.cpu.shortlists import list_members, rank_candidates, scan_cells
 from gpuclust.backends.cpu.vectors import count_labels, widen
 
 name = "cpu"

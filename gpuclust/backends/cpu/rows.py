@@ -4,10 +4,14 @@ import numpy as np
 from scipy import sparse
 
 from gpuclust.backends.base import Array
-from gpuclust.backends.cpu.pool import fast_kernel, kernel, run_chunks
+from gpuclust.backends.cpu import simd
+from gpuclust.backends.cpu.pool import fast_kernel, kernel, n_threads, run_chunks
+from gpuclust.backends.cpu.simd import offset, pointer
 from gpuclust.backends.cpu.spare import new_block
 
 _CHUNK_ITEMS = 1 << 18
+_LEAST_MOVED = 256  # bytes; shorter rows are copied faster than they are moved in place
+_LEAST_REUSED = 1 << 25  # bytes
 
 
 def _chunk_rows(work_per_row: int) -> int:
@@ -27,10 +31,13 @@ def _sort_dense(rows: Array) -> tuple[Array, Array]:
     first = first.take(order)
     differs = np.ones(len(order) + 1, bool)
     np.not_equal(first[1:], first[:-1], out=differs[1:-1])
-    tied = np.flatnonzero(~(differs[:-1] & differs[1:]))  # only these need the other columns
-    if len(tied):
+    width = 0
+    while width < rows.shape[1]:  # rows that tie so far are sorted by more of their columns
+        tied, width = np.flatnonzero(~(differs[:-1] & differs[1:])), max(8, 8 * width)
+        if not len(tied):
+            break
         members = np.sort(order[tied])
-        keys = _byte_keys(take_rows(rows, members))
+        keys = _byte_keys(rows[members, :width])
         ranking = np.argsort(keys, kind="stable")
         order[tied] = members[ranking]
         keys = keys[ranking]
@@ -67,6 +74,46 @@ def take_rows(array: Array, indices: Array) -> Array:
 
     run_chunks(take, len(indices), _chunk_rows(array.shape[1]))
     return out
+
+
+@kernel
+def _follow_cycles(low: int, high: int, rows: Array, sources: Array, held: Array) -> None:
+    """Move row ``sources[i]`` to row i, within a range of columns. It spoils ``sources``."""
+    width, line, count = rows.shape[1], simd.LINE // rows.itemsize, high - low
+    base, first = offset(pointer(rows), low), pointer(held)
+    for start in range(len(sources)):
+        if sources[start] == start:
+            continue
+        at = ahead = np.int64(start)
+        for j in range(count):
+            first[j] = base[start * width + j]
+        for _ in range(4):
+            ahead = np.int64(sources[ahead])
+        while at >= 0:
+            for j in range(0, count, line):
+                simd.prefetch(base, ahead * width + j)
+            source, ahead = np.int64(sources[at]), np.int64(sources[ahead])
+            row = first if source == start else offset(base, source * width)
+            for j in range(count):
+                base[at * width + j] = row[j]
+            sources[at], at = at, np.int64(-1) if source == start else source
+
+
+def keep_rows(array: Array, indices: Array) -> Array:
+    n, d = array.shape
+    row_bytes = d * array.itemsize
+    if row_bytes < _LEAST_MOVED or array.nbytes < _LEAST_REUSED or len(indices) < n - n // 4:
+        return take_rows(array, indices)
+    dropped = np.ones(n, bool)
+    dropped[indices] = False
+    sources = np.concatenate([indices, np.flatnonzero(dropped)], dtype=np.int32)
+
+    def move(low: int, high: int) -> None:
+        _follow_cycles(low, high, array, sources.copy(), np.empty(high - low, array.dtype))
+
+    strips = min(n_threads(), row_bytes // _LEAST_MOVED)
+    run_chunks(move, d, 16 * -(-d // (16 * strips)))
+    return array[: len(indices)]
 
 
 def column_ranges(rows: Array) -> tuple[Array, Array]:
@@ -130,7 +177,7 @@ def _multiply_rows(
 def map_rows(rows: Array, shift: Array, scale: Array, matrix: Array | None, unit: bool) -> Array:
     n, d = rows.shape
     if matrix is None:
-        out = np.empty((n, d), rows.dtype)
+        out = new_block(n, d, rows.dtype)
         run_chunks(_scale_rows, n, _chunk_rows(d), rows, shift, scale, unit, out)
     else:
         out = np.empty((n, matrix.shape[1]), rows.dtype)

@@ -112,9 +112,9 @@ def _choice(relation: str) -> Any:
     return intrinsic(lambda typing, left, right, yes, no: _lanewise(emit, left, right, yes, no))
 
 
-# Arithmetic is for real lanes. Integer lanes compare as unsigned, and NaN passes no test.
+# Integer lanes can be subtracted, and compare as unsigned, and NaN passes no test.
 add = _binary(lambda builder, real, left, right: builder.fadd(left, right))
-subtract = _binary(lambda builder, real, left, right: builder.fsub(left, right))
+subtract = _binary(lambda builder, real, x, y: builder.fsub(x, y) if real else builder.sub(x, y))
 multiply = _binary(lambda builder, real, left, right: builder.fmul(left, right))
 bit_and = _binary(lambda builder, real, left, right: builder.and_(left, right))
 bit_or = _binary(lambda builder, real, left, right: builder.or_(left, right))
@@ -158,6 +158,20 @@ def shift_down(typing: Any, vector: Any, following: Any) -> Any:
         return builder.shuffle_vector(low, high, picks)
 
     return _lanewise(emit, vector, following)
+
+
+@intrinsic
+def shift_up(typing: Any, preceding: Any, vector: Any) -> Any:
+    """The last lane of ``preceding``, and then all lanes but the last."""
+
+    def emit(builder: Any, real: bool, low: Any, high: Any) -> Any:
+        count = low.type.count
+        lanes = list(range(count - 1, 2 * count - 1))
+        return builder.shuffle_vector(
+            low, high, ir.Constant(ir.VectorType(ir.IntType(32), count), lanes)
+        )
+
+    return _lanewise(emit, preceding, vector)
 
 
 def _conversion(dtype: Any, emit: Callable[..., Any]) -> Any:
@@ -261,6 +275,20 @@ def store(typing: Any, base: Any, index: Any, vector: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(base, types.intp, vector), generate
+
+
+@intrinsic
+def prefetch(typing: Any, base: Any, index: Any) -> Any:
+    """Start to read the cache line of an item. The address need not be valid."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(builder.gep(values[0], values[1:]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])
+        return context.get_dummy_value()
+
+    return types.none(base, types.intp), generate
 
 
 @intrinsic

@@ -26,18 +26,26 @@ from gpuclust.backends.cuda.search import (
     bound_cells,
     cell_size,
     few_columns,
-    refine_neighbors,
     search,
     split_space,
+)
+from gpuclust.backends.cuda.shortlists import (
+    centre_codes,
+    encode_rows,
+    list_members,
+    rank_candidates,
+    scan_cells,
 )
 from gpuclust.backends.cuda.vectors import count_labels, widen
 
 name = "cuda"
+keep_rows = take_rows  # device memory comes from a pool, and a gather is far quicker than a walk
 
 __all__ = [
     "aggregate",
     "bound_cells",
     "cell_size",
+    "centre_codes",
     "column_ranges",
     "combine",
     "components",
@@ -45,19 +53,23 @@ __all__ = [
     "count_labels",
     "describe",
     "distance_tile",
+    "encode_rows",
     "few_columns",
     "free_memory",
     "gaussian_weights",
     "gram",
     "inner_weights",
+    "keep_rows",
     "laplacian_step",
+    "list_members",
     "map_rows",
     "name",
     "nearest_centre",
-    "refine_neighbors",
+    "rank_candidates",
     "reverse_counts",
     "row_argmax",
     "row_sums",
+    "scan_cells",
     "search",
     "segment_sums",
     "session",

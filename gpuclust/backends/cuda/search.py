@@ -2,21 +2,14 @@
 
 from typing import Any
 
-import cupy
-
 from gpuclust.backends.base import Array, Cells, Neighbors
 from gpuclust.backends.cuda.cell_bounds import bound_centres
 from gpuclust.backends.cuda.cell_search import search_cells, uses_tensor_cores
-from gpuclust.backends.cuda.grids import ceil_div
 from gpuclust.backends.cuda.kd_search import MAX_COLUMNS, bound_leaves, search_tree, split_space
-from gpuclust.backends.cuda.launch import launch
 from gpuclust.backends.cuda.selection import (
     Request,
-    batches,
     count_pairs,
     empty_lists,
-    least_warps,
-    pair_counter,
 )
 from gpuclust.backends.cuda.sparse_search import search_sparse
 from gpuclust.limits import MAX_CUDA_NEIGHBORS, require_at_most
@@ -26,16 +19,12 @@ __all__ = [
     "cell_size",
     "count_pairs",
     "few_columns",
-    "refine_neighbors",
     "search",
     "split_space",
 ]
 
 few_columns = MAX_COLUMNS
 cell_size = 256
-
-REFINE_TERMS = 2**34
-"""Squared differences that one launch of `refine_neighbors` sums."""
 
 
 def bound_cells(points: Array, starts: Array, centres: Array | None) -> Any:
@@ -71,19 +60,3 @@ def search(
     if cells.bounds is None:
         return search_sparse(cells, request)
     return (search_tree if cells.centres is None else search_cells)(cells, request)
-
-
-def refine_neighbors(
-    cells: Cells, neighbors: Neighbors, candidates: Array | None = None
-) -> Neighbors:
-    (n, k), d = neighbors.indices.shape, cells.points.shape[1]
-    out = Neighbors(cupy.empty((n, k), cupy.float64), cupy.empty((n, k), cupy.int32))
-    if k == 0:
-        return out
-    n_offers = k * k if candidates is None else candidates.shape[1]
-    for first, end in batches(n, max(least_warps(), REFINE_TERMS // max(1, n_offers * (d + k)))):
-        lists = *neighbors, candidates, n_offers, *out
-        args = cells.points, cells.order, d, first, end, k, *lists, pair_counter()
-        blocks = ceil_div(end - first, 4)
-        launch("refine", "refine", blocks, 128, *args, defines={"REAL": cells.points.dtype})
-    return out

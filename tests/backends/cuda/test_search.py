@@ -8,7 +8,7 @@ import scipy.sparse
 
 from gpuclust import nearest_neighbors
 from gpuclust.backends import select_backend
-from gpuclust.backends.base import Cells, Neighbors
+from gpuclust.backends.base import Cells
 from gpuclust.limits import MAX_CUDA_NEIGHBORS, LimitError
 from gpuclust.neighbors.cells import build_cells
 
@@ -300,7 +300,7 @@ def test_a_faulty_tensor_filter_is_refused(emulated, monkeypatch, factor):
         module("cell_search").check_tensor_filter.__wrapped__(0)
 
 
-# Sparse rows, refinement, pacing and limits
+# Sparse rows, pacing and limits
 
 
 def sparse_sample(n, d, dtype, seed=0):
@@ -322,20 +322,6 @@ def test_sparse_filter_allows_for_cancellation(cuda):
     assert_exact(
         cuda, tree_cells(cuda, scipy.sparse.csr_matrix(sample("off_centre", 90, 5, F64))), 3
     )
-
-
-def test_refinement_takes_the_best_of_the_neighbours_neighbours(cuda):
-    n, k = 70, 7
-    cells = centre_cells(cuda, sample("lattice", n, 10), 4)
-    squared, indices = brute_force(cuda.to_host(cells.points), cuda.to_host(cells.order), n - 1)
-    rough, lists = squared[:, ::10].copy(), indices[:, ::10].astype(np.int32)
-    rough[::3, -2:], lists[::3, -2:] = np.inf, -1
-    refined = cuda.refine_neighbors(cells, Neighbors(*map(cuda.to_device, (rough, lists))))
-    for i in range(n):
-        offered = np.isin(indices[i], [lists[i], *lists[lists[i, lists[i] >= 0]]])
-        np.testing.assert_array_equal(cuda.to_host(refined.indices)[i], indices[i, offered][:k])
-        np.testing.assert_array_equal(cuda.to_host(refined.squared)[i], squared[i, offered][:k])
-    assert not np.array_equal(cuda.to_host(refined.indices), lists)
 
 
 def test_long_searches_are_split_into_launches(emulated, monkeypatch):

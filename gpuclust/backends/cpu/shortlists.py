@@ -1,0 +1,245 @@
+"""Shortlists from 8-bit products within overlapping cells, and their exact ranking.
+
+A piece of work is a slab of one cell's members, packed into panels, and a run of its visitors.
+A shortlist is the least keys of a set, so the order in which threads offer them does not matter.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust.backends.base import NO_CANDIDATE, Array, Cells, Codes, Members, Neighbors
+from gpuclust.backends.cpu import selection, simd
+from gpuclust.backends.cpu.byte_products import PANEL, ROWS, multiply_panels, panel_bias
+from gpuclust.backends.cpu.pool import kernel, run_chunks
+from gpuclust.backends.cpu.simd import inline, load8, load16, offset, pointer
+
+_SLAB = 1024  # members
+_SLAB_BYTES = 3 << 17  # their panels stay in the second-level cache
+_RUN = 340 * ROWS  # visitors, enough to repay the packing
+_CHUNK_TERMS = 1 << 30
+
+
+class _Slab(NamedTuple):
+    """One thread's room for some members of a cell."""
+
+    panels: np.ndarray  # int32 (size / PANEL, words, PANEL)
+    steps: np.ndarray  # float32 (size,)
+    squares: np.ndarray  # float32 (size,): NaN in the unused lanes of the last panel
+    products: np.ndarray  # int32 (ROWS, size)
+    scores: np.ndarray  # float32 (size,): one visitor's squared distances
+    bits: np.ndarray  # the same memory as int32
+    keys: np.ndarray  # int64: that visitor's shortlist, padded to whole vectors
+    limit: np.ndarray  # the same memory as float32
+
+
+def _new_slab(size: int, words: int, depth: int) -> _Slab:
+    steps, squares, scores = (simd.aligned(size, np.float32) for _ in range(3))
+    panels, products = (simd.aligned(size * height, np.int32) for height in (words, ROWS))
+    keys = simd.aligned(depth + 8, np.int64)
+    keys[:] = NO_CANDIDATE
+    views = scores.view(np.int32), keys, keys.view(np.float32)
+    return _Slab(panels, steps, squares, products, scores, *views)
+
+
+@kernel
+def _list_members(homes: Array, starts: Array, points: Array) -> None:
+    n, width = homes.shape
+    cells, cursors = pointer(homes), offset(pointer(starts), 2)
+    for entry in range(n * width):
+        cursors[cells[entry]] += cells[entry] >= 0
+    for cell in range(len(starts) - 2):
+        cursors[cell] += cursors[cell - 1]
+    for i in range(n):
+        for entry in range(i * width, (i + 1) * width):
+            if cells[entry] >= 0:
+                pointer(points)[cursors[cells[entry] - 1]] = i
+                cursors[cells[entry] - 1] += 1
+
+
+def list_members(homes: Array, n_cells: int) -> Members:
+    starts, points = np.zeros(n_cells + 2, np.int64), np.empty(homes.size, np.int32)
+    _list_members(homes, starts, points)
+    return Members(starts[:-1], points[: starts[-1]])
+
+
+@inline
+def _prefetch_code(codes: Any, row: Any) -> None:
+    words = codes.words.shape[1]
+    simd.prefetch(pointer(codes.terms), 3 * np.int64(row))
+    for j in range(0, words, PANEL):
+        simd.prefetch(pointer(codes.words), row * words + j)
+
+
+@inline
+def _pack(slab: Any, points: Any, members: Any, count: int) -> None:
+    words, terms = points.words.shape[1], pointer(points.terms)
+    flip = np.int32(panel_bias() * 0x01010101)
+    for i in range(count):
+        _prefetch_code(points, members[min(i + 8, count - 1)])
+        point = np.int64(members[i])
+        row = offset(pointer(points.words), point * words)
+        lane = offset(pointer(slab.panels), (i & -PANEL) * words + (i & PANEL - 1))
+        for j in range(0, words, 4):
+            for c in range(4):
+                lane[(j + c) * PANEL] = row[j + c] ^ flip
+        pointer(slab.steps)[i], pointer(slab.squares)[i] = terms[3 * point], terms[3 * point + 1]
+    for i in range(count, count + -count % PANEL):
+        pointer(slab.squares)[i] = np.nan
+
+
+@inline
+def _insert(keys: Any, depth: int, key: int) -> None:
+    """Put a key into a rising list, unless it is there. No branch depends on the keys."""
+    unequal = 0xFF
+    for i in range(0, depth, 8):
+        unequal &= simd.lanes_unequal(load8(keys, i), key)
+    key = key if unequal == 0xFF else NO_CANDIDATE
+    before = simd.full_like(load8(keys, 0), 0)
+    for i in range(0, depth, 8):
+        own = load8(keys, i)
+        simd.store(keys, i, simd.least(own, simd.greatest(simd.shift_up(before, own), key)))
+        before = own
+
+
+@inline
+def _select(slab: Any, products: Any, terms: Any, members: Any, count: int, depth: int) -> None:
+    """Offer the slab's members to the list in ``slab.keys``, for the visitor with ``terms``."""
+    keys, scores, limit = pointer(slab.keys), pointer(slab.scores), pointer(slab.limit)
+    weight, excess = np.float32(-2) * terms[0], np.int32(panel_bias() * np.int64(terms[2]))
+    for first in range(0, count, 4 * PANEL):
+        hits, worst = 0, limit[2 * depth - 1] if keys[depth - 1] < NO_CANDIDATE else np.inf
+        for j in range(first, min(first + 4 * PANEL, count), PANEL):
+            dots = simd.to_single(simd.subtract(load16(products, j), excess))
+            dots = simd.multiply(dots, load16(pointer(slab.steps), j))
+            squares = simd.add(load16(pointer(slab.squares), j), terms[1])
+            score = simd.greatest(0, simd.multiply_add(dots, weight, squares))
+            simd.store(scores, j, score)
+            hits |= simd.lanes_at_most(score, worst) << (j - first)
+        while hits:
+            j = first + simd.first_lane(hits)
+            hits &= hits - 1
+            _insert(keys, depth, np.int64(pointer(slab.bits)[j]) << 32 | members[j])
+
+
+@inline
+def _visit(
+    slab: Any, queries: Any, visitors: Any, n: int, members: Any, count: int, lists: Any, locks: Any
+) -> None:
+    words, depth, size = queries.words.shape[1], lists.shape[1], len(slab.steps)
+    codes, keys, products = pointer(queries.words), pointer(slab.keys), pointer(slab.products)
+    for first in range(0, n, ROWS):
+        for i in range(first + ROWS, min(first + 2 * ROWS, n)):
+            _prefetch_code(queries, visitors[i])
+        for i in range(first, min(first + ROWS, n)):
+            simd.prefetch(pointer(locks), visitors[i])
+            for j in range(0, depth + 7, 8):
+                simd.prefetch(pointer(lists), visitors[i] * depth + j)
+        rows = (
+            offset(codes, visitors[first] * words),
+            offset(codes, visitors[min(first + 1, n - 1)] * words),
+            offset(codes, visitors[min(first + 2, n - 1)] * words),
+            offset(codes, visitors[min(first + 3, n - 1)] * words),
+            offset(codes, visitors[min(first + 4, n - 1)] * words),
+            offset(codes, visitors[min(first + 5, n - 1)] * words),
+        )
+        multiply_panels(rows, pointer(slab.panels), -(-count // PANEL), words, products, size)
+        for row in range(min(ROWS, n - first)):
+            query = np.int64(visitors[first + row])
+            own = offset(pointer(lists), query * depth)
+            while not simd.try_lock(pointer(locks), query):
+                pass
+            for j in range(depth):
+                keys[j] = own[j]
+            for j in range(depth, depth + 7):
+                keys[j] = NO_CANDIDATE
+            terms = offset(pointer(queries.terms), 3 * query)
+            _select(slab, offset(products, row * size), terms, members, count, depth)
+            for j in range(depth):
+                own[j] = keys[j]
+            simd.unlock(pointer(locks), query)
+
+
+@kernel
+def _scan(
+    cells: Any, part: Any, visits: Any, queries: Any, held: Any, points: Any, slab: Any, out: Any
+) -> None:
+    """Scan a range of cells; of their pieces, every ``part[1]``-th from ``part[0]`` on."""
+    size, piece = len(slab.steps), 0
+    for cell in range(cells[0], cells[1]):
+        for low in range(held.starts[cell], held.starts[cell + 1], size):
+            members = offset(pointer(held.points), low)
+            count, packed = min(size, held.starts[cell + 1] - low), False
+            for first in range(visits.starts[cell], visits.starts[cell + 1], _RUN):
+                piece += 1
+                if piece % part[1] == part[0]:
+                    if not packed:
+                        _pack(slab, points, members, count)
+                    n, packed = min(_RUN, visits.starts[cell + 1] - first), True
+                    visitors = offset(pointer(visits.points), first)
+                    _visit(slab, queries, visitors, n, members, count, out[0], out[1])
+
+
+def _tasks(terms: np.ndarray) -> list[tuple[tuple[int, int], tuple[int, int]]]:
+    """Ranges of cells with about equal work, and the parts into which heavy ones are split."""
+    totals = np.append(0, np.cumsum(terms))
+    share = min(_CHUNK_TERMS, max(totals[-1] / 32, _CHUNK_TERMS / 32))
+    cuts = np.unique(
+        np.searchsorted(totals, np.append(np.arange(0, totals[-1], share), totals[-1]))
+    )
+    parts = np.maximum(np.diff(totals[cuts]) // share, 1).astype(int).tolist()
+    return [
+        ((low, high), (part, count))
+        for low, high, count in zip(cuts[:-1].tolist(), cuts[1:].tolist(), parts, strict=True)
+        for part in range(count)
+    ]
+
+
+def scan_cells(
+    queries: Codes, visits: Array, points: Codes, members: Members, shortlists: Array
+) -> None:
+    (n, depth), words = shortlists.shape, points.words.shape[1]
+    visitors = list_members(visits, len(members.starts) - 1)
+    size = min(_SLAB, max(1, _SLAB_BYTES // (16 * PANEL * words)) * 4 * PANEL)
+    # Selecting and packing cost about as much as 64 more columns and 128 more members.
+    tasks = _tasks(np.diff(visitors.starts) * (np.diff(members.starts) + 128.0) * (4 * words + 64))
+    out = shortlists, np.zeros(n, np.int32)
+
+    def scan(number: int, _: int) -> None:
+        slab = _new_slab(size, words, depth)
+        _scan(*tasks[number], visitors, queries, members, points, slab, out)
+
+    run_chunks(scan, len(tasks), 1)
+
+
+@kernel
+def _rank(
+    start: int, stop: int, queries: Any, own: bool, cells: Any, lists: Any, room: Any, out: Any
+) -> None:
+    d, k, depth = queries.shape[1], out.squared.shape[1], lists.shape[1]
+    points, order, tags = pointer(cells[0]), pointer(cells[1]), pointer(room)
+    for i in range(start, stop):
+        heap, keys = offset(pointer(out.squared), i * k), offset(pointer(lists), i * depth)
+        query, last = offset(pointer(queries), i * d), (len(lists) - i) * depth - 1
+        selection.clear(heap, tags, k)
+        for j in range(depth):
+            ahead = np.int64(np.int32(keys[min(j + 2, last)]))
+            for column in range(0, d, simd.LINE // queries.itemsize):
+                simd.prefetch(points, ahead * d + column)
+            point = np.int64(np.int32(keys[j]))
+            if point >= 0 and not (own and point == i):
+                squared = selection.squared_distance(query, offset(points, point * d), d)
+                selection.offer(heap, tags, k, squared, selection.tag_of(order, point))
+        selection.drain(heap, tags, k, offset(pointer(out.indices), i * k))
+
+
+def rank_candidates(cells: Cells, k: int, queries: Array | None, shortlists: Array) -> Neighbors:
+    (n, depth), rows = shortlists.shape, cells.points if queries is None else queries
+    out = Neighbors(np.empty((n, k)), np.empty((n, k), np.int32))
+
+    def rank(start: int, stop: int) -> None:
+        stored, tags = (cells.points, cells.order), np.empty(k, np.int64)
+        _rank(start, stop, rows, queries is None, stored, shortlists, tags, out)
+
+    run_chunks(rank, n, max(1, (1 << 23) // (depth * (rows.shape[1] + 32))))
+    return out

@@ -1,0 +1,104 @@
+"""Overlapping cells: k-means centres of 8-bit rows, in two levels when there are many."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust.backends.base import NO_CANDIDATE, Array, Backend, Codes, Members
+from gpuclust.neighbors.sampling import spread_sample
+
+CELL_SIZE = 64
+"""Points per centre. A cell holds that many times the overlap."""
+
+_SAMPLE_PER_CENTRE = 16
+_ROUNDS = 2
+_BRANCHES = 12  # upper centres under which a row looks for its cells, at the least
+ONE_LEVEL = 1280  # centres; up to here a second level saves nothing
+_FRAME_SAMPLE = 255
+
+
+class Level(NamedTuple):
+    """Centres, grouped by the centre above them."""
+
+    centres: Codes
+    branches: Members
+
+
+class CentreTree(NamedTuple):
+    """``Cells.tree``: the frame in which rows are rounded, and one or two levels of centres."""
+
+    origin: Array
+    scale: float
+    levels: tuple[Level, ...]
+
+    @property
+    def n_cells(self) -> int:
+        return len(self.levels[-1].centres.terms)
+
+    def encode(self, backend: Backend, rows: Array, indices: Array | None = None) -> Codes:
+        """The codes of ``rows[indices]``."""
+        return backend.encode_rows(rows, indices, self.origin, self.scale)
+
+
+def one_cell(backend: Backend, n: int) -> Array:
+    """Homes or visits that put n rows into cell 0."""
+    return backend.xp.zeros((n, 1), np.int32)
+
+
+def shortlist(
+    backend: Backend, queries: Codes, visits: Array, points: Codes, members: Members, depth: int
+) -> Array:
+    """`Backend.scan_cells` into empty lists."""
+    lists = backend.xp.full((len(visits), depth), NO_CANDIDATE, np.int64)
+    backend.scan_cells(queries, visits, points, members, lists)
+    return lists
+
+
+def nearest_cells(backend: Backend, levels: tuple[Level, ...], codes: Codes, count: int) -> Array:
+    """int32 (n, count): each row's cells, nearest first, padded with -1."""
+    visits = one_cell(backend, len(codes.terms))
+    for level in levels:
+        width = count if level is levels[-1] else max(min(_BRANCHES, 3 * count), count)
+        visits = shortlist(backend, codes, visits, *level, width).astype(np.int32)
+    return visits
+
+
+def _fit_level(
+    backend: Backend, tree: CentreTree, points: Array, n_centres: int, care: int
+) -> Level:
+    """k-means on a sample, within each branch of the tree so far."""
+    per_centre = care * _SAMPLE_PER_CENTRE
+    picks = spread_sample(backend, len(points), n_centres * per_centre)
+    sample, n_branches = tree.encode(backend, points, picks), tree.n_cells if tree.levels else 1
+    above = nearest_cells(backend, tree.levels, sample, 1)
+    # Evenly spaced seeds give each branch its share of the centres.
+    seeds = backend.list_members(above, n_branches).points[::per_centre].copy()
+    branches = backend.list_members(backend.take_rows(above, seeds), n_branches)
+    centres = tree.encode(backend, points, picks[seeds])
+    for _ in range(care * _ROUNDS):
+        homes = shortlist(backend, sample, above, centres, branches, 1).astype(np.int32)
+        centres = backend.centre_codes(sample, backend.list_members(homes, len(seeds)))
+    return Level(centres, branches)
+
+
+def fit_tree(backend: Backend, points: Array) -> CentreTree:
+    """Centres for dense rows. The frame comes from medians, which outliers cannot move."""
+    picks = spread_sample(backend, len(points), _FRAME_SAMPLE)
+    sample = backend.to_host(backend.take_rows(points, picks))
+    origin = np.median(sample, axis=0)
+    reaches = np.abs(sample - origin).max(axis=1)
+    exponent = math.frexp(np.median(reaches[reaches > 0]) if reaches.any() else 1)[1]
+    tree = CentreTree(backend.to_device(origin), 2.0 ** -max(exponent, -1000), ())
+    n_cells = -(-len(points) // CELL_SIZE)
+    if n_cells > ONE_LEVEL:  # both levels cost the same; the upper is cheap to fit with care
+        upper = _fit_level(backend, tree, points, math.isqrt(_BRANCHES * n_cells) * 2 // 3, 3)
+        tree = tree._replace(levels=(upper,))
+    lower = _fit_level(backend, tree, points, n_cells, 1)
+    return tree._replace(levels=(*tree.levels, lower))
+
+
+def order_by_cell(backend: Backend, tree: CentreTree, points: Array) -> Array:
+    """An order of the points in which those with one nearest centre are together, int32."""
+    homes = nearest_cells(backend, tree.levels, tree.encode(backend, points), 1)
+    return backend.list_members(backend.xp.maximum(homes, 0), tree.n_cells).points
