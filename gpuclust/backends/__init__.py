@@ -1,9 +1,12 @@
 """Choosing the device on which a call runs."""
 
-import importlib
+import importlib.util
 import os
+import sys
+import tempfile
 import warnings
 from functools import cache
+from pathlib import Path
 from typing import Any, cast
 
 from gpuclust.backends.base import Backend
@@ -38,7 +41,21 @@ def _load(name: str) -> Backend:
     return cast(Backend, importlib.import_module(f"gpuclust.backends.{name}"))
 
 
+def _provide_kernel_cache() -> None:
+    """CuPy fails where it cannot write its cache. Have it keep the kernels in memory there."""
+    folder = Path(os.environ.get("CUPY_CACHE_DIR") or os.path.expanduser("~/.cupy/kernel_cache"))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if next(folder.iterdir(), None) is None:  # a cache that was filled beforehand may serve
+            tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        # CuPy's import wants the folder to exist, even if it is never used.
+        os.environ.update(CUPY_CACHE_IN_MEMORY="1", CUPY_CACHE_DIR=os.path.dirname(__file__))
+
+
 def _load_cuda() -> Backend:
+    if "cupy" not in sys.modules and importlib.util.find_spec("cupy"):
+        _provide_kernel_cache()
     try:
         cupy = importlib.import_module("cupy")
     except ImportError as error:

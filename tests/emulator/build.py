@@ -63,7 +63,7 @@ def runtime():
 
 
 @cache
-def load_kernel(text, name, compute_capability):
+def load_kernel(text, name, compute_capability, counted):
     """The address of the `Kernel` record of one kernel of ``text``."""
     inputs = [text, nvrtc.describe(), str(compute_capability)]
 
@@ -72,7 +72,9 @@ def load_kernel(text, name, compute_capability):
             ".ptx", inputs, lambda at: at.write_text(nvrtc.ptx(text, compute_capability))
         )
         files = ["-xc++", "-", "-xnone", _runtime_path(), "-lm", "-lc", "-lgcc", "-o", out]
-        _run([*_COMMON, *_KERNEL_FLAGS, *files], ptx.to_cpp(module.read_text(), name))
+        _run([*_COMMON, *_KERNEL_FLAGS, *files], ptx.to_cpp(module.read_text(), name, counted))
 
-    library = ctypes.PyDLL(str(_cached(".so", [*inputs, name, str(_runtime_path())], build)))
+    library = ctypes.PyDLL(
+        str(_cached(".so", [*inputs, name, str(counted), str(_runtime_path())], build))
+    )
     return ctypes.addressof(ctypes.c_char.in_dll(library, "kernel"))

@@ -17,6 +17,7 @@ class Gpu:
         self.compute_capability = 90
         self.free_bytes = 2 << 30  # one array larger than this raises OutOfMemoryError
         self.seed = 0  # of the order of threads and blocks; each launch advances it
+        self.issued = {}  # a Counter under a kernel's name gets its warps' PTX instructions
         self.reset()
 
     def reset(self):

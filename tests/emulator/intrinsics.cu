@@ -131,3 +131,8 @@ extern "C" __global__ void multiply_int8(const unsigned* in, double* out) {
 extern "C" __global__ void to_halves(const float* in, unsigned short* out) {
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(out[threadIdx.x]) : "f"(in[threadIdx.x]));
 }
+
+extern "C" __global__ void halve(const int* times, double* values) {
+#pragma unroll 1
+    for (int i = 0; i < times[threadIdx.x]; ++i) values[threadIdx.x] /= 2;
+}

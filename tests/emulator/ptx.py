@@ -1,5 +1,6 @@
 """Translates one kernel of a PTX module, with the functions that it calls, into C++."""
 
+import itertools
 import json
 import math
 import re
@@ -17,6 +18,8 @@ _VARIABLE = re.compile(
     r"(?:\[(?P<count>\d*)\])?(?:\s*=\s*\{?(?P<values>[^;}]*))?"
 )
 _STATEMENT = re.compile(r"\.loc\s[^\n]*|[{}]|[\w$]+:(?!:)|[^\s;][^;]*;")
+_STRETCH_END = re.compile(r":$|\b(bra|brx|ret|bar|sync)\b")
+_FLOAT64 = re.compile(r"(@\S+\s+)?(?!ld|st|mov|selp)\w+\S*\.f64")
 _WORD = re.compile(r"[\w$]+")
 
 
@@ -105,7 +108,19 @@ class _Body:
         listed = ", ".join(f"u64 p{at}" for at in range(len(formals)))
         name = _identifier(function["name"])
         self.head = f"static void {name}({'const u64* words' if is_kernel else listed})"
-        self.lines = [self._line(text) for text in _STATEMENT.findall(function["body"])]
+        self.statements = _STATEMENT.findall(function["body"])
+        self.lines = [self._line(text) for text in self.statements]
+
+    def add_counts(self, numbers):
+        """Report each stretch of instructions that has no label, branch or collective inside."""
+        stretch = []
+        for at, text in enumerate(self.statements):
+            if not (text.endswith(":") or text[0] in ".{}"):
+                stretch.append(at)
+            if stretch and _STRETCH_END.search(text):
+                wide = sum(bool(_FLOAT64.match(self.statements[each])) for each in stretch)
+                call = f"count_stretch({next(numbers)}, {len(stretch)}, {wide});"
+                self.lines[stretch[0]], stretch = call + self.lines[stretch[0]], []
 
     def _line(self, text):
         if text in "{}":
@@ -138,8 +153,11 @@ class _Body:
         return "\n".join([self.head + " {", "u32 carry;", *filter(None, self.lines), "}"])
 
 
-def to_cpp(module, kernel):
-    """C++ that defines the `Kernel` of ``runtime.h`` for one entry of a PTX module."""
+def to_cpp(module, kernel, counted=False):
+    """C++ that defines the `Kernel` of ``runtime.h`` for one entry of a PTX module.
+
+    A ``counted`` kernel reports the instructions that it runs.
+    """
     module = re.sub(r"[ \t]*//[^\n]*", "", module)
     functions = _functions(module)
     if kernel not in functions:
@@ -168,6 +186,9 @@ def to_cpp(module, kernel):
 
     sites = _Sites(module)
     bodies = [_Body(functions[name], symbols, sites, name == kernel) for name in needed]
+    numbers = itertools.count()
+    for body in bodies if counted else ():
+        body.add_counts(numbers)
     entry = functions[kernel]
     bounds = re.search(r"\.maxntid ([\d, ]+)", entry["directives"])
     threads = math.prod(map(int, bounds[1].split(","))) if bounds else 1024

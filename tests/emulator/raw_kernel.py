@@ -31,6 +31,8 @@ class _Launch(ctypes.Structure):
         ("dynamic_bytes", c_uint64),
         ("arrays", c_void_p),
         ("n_arrays", c_uint64),
+        ("issued", c_uint64),
+        ("issued_in_float64", c_uint64),
         ("error", c_char * 640),
     )
 
@@ -58,7 +60,10 @@ class RawKernel:
 
     @property
     def _function(self):
-        return _Kernel.from_address(load_kernel(self.code, self.name, gpu.compute_capability))
+        counted = self.name in gpu.issued
+        return _Kernel.from_address(
+            load_kernel(self.code, self.name, gpu.compute_capability, counted)
+        )
 
     @cached_property
     def _parameters(self):
@@ -126,5 +131,7 @@ class RawKernel:
             len(spans) // 2,
         )
         runtime().run_grid(ctypes.byref(launch))
+        if self.name in gpu.issued:
+            gpu.issued[self.name].update(all=launch.issued, float64=launch.issued_in_float64)
         if launch.error:
             raise KernelError(f"{self.name}: {launch.error.decode()}")

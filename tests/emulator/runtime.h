@@ -75,6 +75,7 @@ int block_barrier(bool predicate, int site);
 // `operand` is the source lane or the Reduction. The matrix kinds take their record's address.
 u32 warp_collective(Collective kind, u32 mask, u64 value, int operand, int site);
 [[noreturn]] void trap(const char* reason, int site);
+void count_stretch(int stretch, int instructions, int in_float64);
 
 enum Operation { ADD, SUBTRACT, MULTIPLY, DIVIDE, ROOT, FUSED };
 enum Rounding { rn, rp, rm, rz };

@@ -93,7 +93,10 @@ void try_collective(int warp_rank, unsigned mask) {
     }
     ++now;
     complete(lanes, members);
-    EACH_LANE(lane, members) ready[n_ready++] = lanes + lane;
+    EACH_LANE(lane, members) {
+        lanes[lane].met = now;
+        ready[n_ready++] = lanes + lane;
+    }
     warp.waiting &= ~members;
 }
 

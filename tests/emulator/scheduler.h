@@ -16,6 +16,7 @@ struct Launch {
     u64 seed, dynamic_bytes;
     const Span* arrays;
     u64 n_arrays;
+    u64 issued, issued_in_float64;
     char error[640];
 };
 
@@ -26,7 +27,7 @@ struct Thread {
     char* stack;
     uint3 index;
     int rank;
-    u64 warp_synced;
+    u64 warp_synced, met;  // the times of its last __syncwarp, and of its last collective
     // The warp collective in which it waits
     Collective kind;
     u32 mask, result;

@@ -8,7 +8,7 @@ from importlib.util import module_from_spec
 import numpy as np
 
 import gpuclust.backends
-from tests.emulator import functions, lanczos, sparse
+from tests.emulator import functions, lanczos, nvrtc, sparse
 from tests.emulator.gpu import OutOfMemoryError, gpu
 from tests.emulator.raw_kernel import RawKernel
 
@@ -147,9 +147,20 @@ def emulate():
     if getattr(sys.modules.get("cupy"), "RawKernel", None) is RawKernel:
         yield gpu
         return
+    nvrtc.describe()  # CuPy 14.2 finds the library through the real `cupy`
     gpu.__init__()
     _swap()
     try:
         yield gpu
+    finally:
+        _swap()
+
+
+@contextmanager
+def suspended():
+    """Within `emulate`, lets real CuPy import its own modules."""
+    _swap()
+    try:
+        yield
     finally:
         _swap()

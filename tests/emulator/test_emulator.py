@@ -1,5 +1,6 @@
 """The emulator catches planted faults, and computes what the CUDA manual says."""
 
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -191,3 +192,9 @@ def test_halves_round_to_nearest(cuda_device):
     out = run(INTRINSICS, "to_halves", 1, len(values), values, np.zeros(len(values), np.uint16))
     with np.errstate(over="ignore"):
         np.testing.assert_array_equal(out.view(np.float16), values.astype(np.float16))
+
+
+def test_a_warp_issues_what_its_busiest_lane_runs(emulated):
+    emulated.issued["halve"] = Counter()
+    run(INTRINSICS, "halve", 1, 64, np.arange(64, dtype=np.int32), np.ones(64))
+    assert emulated.issued["halve"]["float64"] == 31 + 63

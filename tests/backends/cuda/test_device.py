@@ -1,6 +1,9 @@
 """Moving arrays to and from the GPU, and running out of its memory."""
 
+import os
 import re
+import subprocess
+import sys
 import weakref
 
 import numpy as np
@@ -165,3 +168,11 @@ def test_scores_take_every_kind_of_device_input(cuda):
     for graph in (path, scipy.sparse.csr_matrix(path)):
         score = metrics.mc_modularity(cuda.to_device(graph), cuda.to_device(true))
         assert score == pytest.approx(11 / 12)
+
+
+def test_cupy_loads_where_its_cache_cannot_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    code = "import gpuclust.backends as b, os; b.select_backend('auto'); import cupy;"
+    code += "print(os.environ['CUPY_CACHE_IN_MEMORY'])"
+    env = os.environ | {"CUPY_CACHE_DIR": str(tmp_path / "file" / "cache")}
+    assert subprocess.check_output([sys.executable, "-c", code], env=env).strip() == b"1"
