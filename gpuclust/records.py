@@ -55,6 +55,7 @@ class Model(NamedTuple):
     weight_unit: float = 1.0  # the user's weight per stored weight
     cutting: NoiseCutting | None = None
     tree: Tree | None = None
+    spacing: Array | None = None  # per vertex: how far its neighbours are, in any unit
 
 
 class Embedding(NamedTuple):

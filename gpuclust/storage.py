@@ -92,6 +92,7 @@ VERTICES = _record(
     rank=("rank", _ARRAY),
     total_weight=("total_weight", _PLAIN),
     search=("search", _PLAIN),
+    ignored=("ignored", _ARRAY),
 )
 _GRAPH = _record(
     Graph, indptr=("indptr", _ARRAY), indices=("indices", _ARRAY), weights=("weights", _ARRAY)
@@ -133,6 +134,7 @@ _MODEL = _record(
     dimension=("dimension", _PLAIN),
     weight_unit=("weight_unit", _PLAIN),
     cutting=("cutting", _CUTTING),
+    spacing=("spacing", _ARRAY),
     tree=("tree", _TREE),
 )
 _CUT = _record(

@@ -24,6 +24,7 @@ from gpuclust.dask.tasks import (
     task,
 )
 from gpuclust.estimators.base import GraphClusterer, draw_seed
+from gpuclust.neighbors.membership import Rule, nearest_labels, soft_membership
 from gpuclust.validation import check_integer
 
 MAX_VERTICES = 500_000
@@ -40,18 +41,18 @@ def _locator(model: GraphClusterer) -> Locator:
     return Locator(vertices, vertices.backend.to_host(fitted.cut.labels))
 
 
-def _label(rows: np.ndarray, locator: Locator, device: str) -> np.ndarray:
+def _answer(rule: Rule, rows: np.ndarray, locator: Locator, device: str) -> np.ndarray:
     with on_device(device) as backend:
-        nearest = locator.on(backend).locate(backend.to_device(rows))
-        return locator.values[backend.to_host(nearest)]
+        labels, given = backend.to_device(locator.values), backend.to_device(rows)
+        return backend.to_host(rule(locator.on(backend), labels, given))
 
 
 def _describe(model: GraphClusterer) -> tuple[int, int]:
     return model.n_clusters_, len(model.get_fit().model.vertices)
 
 
-def _labelled(partitions: Partitions, locator: Task, device: str) -> list[Task]:
-    return [task(_label, block, locator, device) for block in partitions.blocks]
+def _answers(rule: Rule, partitions: Partitions, locator: Task, device: str) -> list[Task]:
+    return [task(_answer, rule, block, locator, device) for block in partitions.blocks]
 
 
 class DistributedClustering(storage.PickledByName, ClusterMixin, BaseEstimator):
@@ -159,7 +160,7 @@ class DistributedClustering(storage.PickledByName, ClusterMixin, BaseEstimator):
             parts = task(np.split, labels, seen.starts[1:-1])
             blocks = [parts[i] for i in range(len(seen.lengths))]
         else:
-            blocks = _labelled(partitions, locator, device)
+            blocks = _answers(nearest_labels, partitions, locator, device)
         # Dask lines up an array of unknown lengths only with another such array.
         lengths = partitions.lengths if isinstance(X, dask.array.Array) else seen.lengths
         self.labels_ = as_array(blocks, lengths, np.int32)
@@ -175,6 +176,17 @@ class DistributedClustering(storage.PickledByName, ClusterMixin, BaseEstimator):
 
         The result is an int32 Dask array with one chunk for each partition of ``X``.
         """
+        return self._lazily(nearest_labels, X, np.int32)
+
+    def predict_proba(self, X: Any) -> Any:
+        """The estimator's ``predict_proba`` of a Dask array or frame ``X``, lazily.
+
+        The result is a float32 Dask array of shape (n_samples, n_clusters_).
+        """
+        check_is_fitted(self)
+        return self._lazily(soft_membership, X, np.float32, self.n_clusters_)
+
+    def _lazily(self, rule: Rule, X: Any, dtype: Any, *width: int) -> Any:
         check_is_fitted(self)
         partitions = open_partitions(X, self._metric)
         validate_data(self, partitions.header, reset=False, skip_check_array=True)
@@ -183,7 +195,8 @@ class DistributedClustering(storage.PickledByName, ClusterMixin, BaseEstimator):
             device = settle_device("cpu" if self.device_ == "cpu" else "auto")
         else:
             locator, device = self._on_workers[1], self.device_
-        return as_array(_labelled(partitions, locator, device), partitions.lengths, np.int32)
+        blocks = _answers(rule, partitions, locator, device)
+        return as_array(blocks, partitions.lengths, dtype, *width)
 
     @property
     def estimator_(self) -> GraphClusterer:

@@ -14,9 +14,11 @@ from sklearn.utils.validation import check_is_fitted
 from gpuclust import progress, storage
 from gpuclust.backends import DEVICES, is_device_array, select_backend
 from gpuclust.backends.base import Array, Backend
-from gpuclust.graph.components import membership_strength, number_by_size
+from gpuclust.graph.components import least_cluster_mass, membership_strength, number_by_size
+from gpuclust.graph.density import find_exemplars, log_volumes, mark_outliers
 from gpuclust.graph.precomputed import given_graph, given_neighbors
 from gpuclust.neighbors.empty import without_empty_rows
+from gpuclust.neighbors.membership import Rule, nearest_labels, soft_membership
 from gpuclust.neighbors.metric import METRICS, SPARSE_METRICS
 from gpuclust.neighbors.search import SEARCHES
 from gpuclust.neighbors.vertices import Vertices, abstract_vertices, make_vertices
@@ -51,6 +53,7 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
 
     n_clusters: int | str
     resolution: float
+    noise: str = "assign"
     metric: str
     n_neighbors: int
     min_cluster_size: int | None
@@ -70,6 +73,7 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
         """Raise a ``ValueError`` that names the first bad parameter."""
         check_integer("n_clusters", self.n_clusters, also=["auto"])
         check_real("resolution", self.resolution)
+        check_choice("noise", self.noise, ("assign", "label"))
         check_integer("n_neighbors", self.n_neighbors)
         check_choice("metric", self.metric, METRICS)
         check_integer("min_cluster_size", self.min_cluster_size, also=[None])
@@ -147,6 +151,11 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
         cut = self._cut(model, None if wanted is None else min(wanted, len(vertices)))
         with progress.stage("labels"):
             labels, count = number_by_size(vertices, cut.labels)
+        if self.noise == "label" and model.cutting is None:  # NCNNSC has cut its own noise
+            with progress.stage("noise"):
+                least = least_cluster_mass(vertices, count, self.min_cluster_size or 0)
+                labels = mark_outliers(vertices, _log_volumes(model), labels, least)
+                labels = number_by_size(vertices, labels)[0]
         if wanted is not None and count < wanted:
             reason = f"the data has only {len(vertices)} distinct row(s)"
             if wanted <= len(vertices):
@@ -195,19 +204,36 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
             return self.keep_fit(model, cut, data.home, timings)
 
     def predict(self, X: Any) -> Array:
-        """The label of each row's nearest training row."""
+        """The label of the nearest training row to each row of ``X``."""
+        return self._answer("predict", X, nearest_labels)
+
+    def predict_proba(self, X: Any) -> Array:
+        """The share of each cluster in the votes of each row's ten nearest training rows.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        float32 array of shape (n_samples, n_clusters_)
+            Rows sum to 1. The greatest share is that of `predict`'s label, unless that is noise.
+        """
+        return self._answer("predict_proba", X, soft_membership)
+
+    def _answer(self, name: str, X: Any, rule: Rule) -> Array:
         with self._session() as fitted, naming_columns(X):
             vertices = fitted.model.vertices
             if vertices.points is None:
                 raise ValueError(
-                    "predict needs coordinates, and this model was fitted on a precomputed graph."
+                    f"{name} needs coordinates, and this model was fitted on a precomputed graph."
                 )
             backend, on_device = vertices.backend, is_device_array(X)
             rows = as_rows(backend, X, metric=fitted.parameters["metric"])
             check_columns(self, X, rows, reset=False)
             with progress.record(self.verbose, backend.synchronize), progress.stage("predict"):
-                labels = fitted.cut.labels[vertices.locate(rows)]
-            return move(labels, backend, select_backend("cuda" if on_device else "cpu"))
+                answer = rule(vertices, fitted.cut.labels, rows)
+            return move(answer, backend, select_backend("cuda" if on_device else "cpu"))
 
     def labels_for(self, n_clusters: int | str) -> Array:
         """The training rows' labels for another count, or ``"auto"``, with no new search.
@@ -234,6 +260,14 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
         with self._session() as fitted:
             backend, graph = fitted.model.vertices.backend, fitted.model.graph
             return self._per_row(membership_strength(backend, graph, fitted.cut.labels))
+
+    @property
+    def exemplars_(self) -> list[np.ndarray]:
+        """Per cluster, the numbers of up to five typical rows, best first; always NumPy arrays."""
+        with self._session() as fitted:
+            model, labels = fitted.model, fitted.cut.labels
+            strength = membership_strength(model.vertices.backend, model.graph, labels)
+            return find_exemplars(model.vertices, _log_volumes(model), strength, labels)
 
     @contextmanager
     def _session(self) -> Iterator[Fitted]:
@@ -281,6 +315,10 @@ def draw_seed(random_state: Any) -> int:
     if random_state is None or isinstance(random_state, np.random.RandomState):
         return int((random_state or np.random.RandomState()).randint(2**31))
     return int(random_state)
+
+
+def _log_volumes(model: Model) -> Array:
+    return log_volumes(model.vertices, model.graph, model.spacing, model.dimension)
 
 
 def _peaks(scores: dict[int, float]) -> list[int]:

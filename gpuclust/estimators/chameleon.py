@@ -7,6 +7,7 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.estimators.merging import TreeClusterer
 from gpuclust.graph.affinity import intrinsic_dimension
+from gpuclust.graph.density import neighbor_spacing
 from gpuclust.hierarchy import heap, metis
 from gpuclust.hierarchy.subclusters import group_vertices, host_matrix, reciprocal_graph
 from gpuclust.hierarchy.tree import Tree, grow_tree, require_exact
@@ -58,6 +59,8 @@ class Chameleon(TreeClusterer):
     n_clusters_ : int
     levels_ : list of int
         Up to six counts worth a look, coarse to fine; `labels_for` gives each.
+    exemplars_ : list of arrays
+        Per cluster, the numbers of up to five typical rows.
     cluster_count_scores_ : dict of int to float
         The score of each candidate count; empty if the count was given.
     subcluster_labels_ : array of shape (n_samples,)
@@ -136,6 +139,7 @@ class Chameleon(TreeClusterer):
             graph = reciprocal_graph(backend, lists.neighbors, self.n_neighbors)
         dimension = intrinsic_dimension(backend, lists.neighbors)
         model = Model(prepared.vertices, graph, prepared.seed, lists.recall, dimension)
+        model = model._replace(spacing=neighbor_spacing(backend, lists.neighbors))
         usual = self._parts(model, 1)
         if self.n_clusters != "auto" and self._parts(model, int(self.n_clusters)) > usual:
             return model  # this fit would not use the usual tree

@@ -10,6 +10,7 @@ from gpuclust.estimators.base import PRECOMPUTED
 from gpuclust.estimators.merging import TreeClusterer
 from gpuclust.graph.affinity import Adaptive, adaptive_graph, intrinsic_dimension
 from gpuclust.graph.components import least_cluster_mass
+from gpuclust.graph.density import neighbor_spacing
 from gpuclust.hierarchy import heap
 from gpuclust.hierarchy.cut import cut_level, modularity_scores
 from gpuclust.hierarchy.refine import refine_labels
@@ -44,6 +45,8 @@ class MChameleon(TreeClusterer):
         The number of clusters; "auto" leaves it to the rule that ``cut`` names.
     resolution : float, default=1.0
         Under "auto", higher gives more clusters and lower gives fewer.
+    noise : {"assign", "label"}, default="assign"
+        "label" gives -1 to rows that are far sparser than the rest of their cluster.
     n_neighbors : int, default=15
         Neighbours in the graph whose edges decide the merges, not counting the point itself.
     n_mutual : int, default=2
@@ -89,6 +92,8 @@ class MChameleon(TreeClusterer):
     n_clusters_ : int
     levels_ : list of int
         Up to six counts worth a look, coarse to fine; `labels_for` gives each.
+    exemplars_ : list of arrays
+        Per cluster, the numbers of up to five typical rows.
     cluster_count_scores_ : dict of int to float
         The score of each candidate count; empty if the count was given.
     subcluster_labels_ : array of shape (n_samples,)
@@ -122,6 +127,7 @@ class MChameleon(TreeClusterer):
         n_clusters: int | str = "auto",
         *,
         resolution: float = 1.0,
+        noise: str = "assign",
         n_neighbors: int = 15,
         n_mutual: int = 2,
         affinity: str = "adaptive",
@@ -212,6 +218,7 @@ class MChameleon(TreeClusterer):
                 dimension = intrinsic_dimension(backend, lists.neighbors)
                 model = Model(vertices, graph, prepared.seed, lists.recall, dimension)
             if lists.width:
+                model = model._replace(spacing=neighbor_spacing(backend, lists.neighbors))
                 leaves = mutual_subclusters(backend, lists.neighbors, self.n_mutual)
                 if self.max_subclusters is not None:
                     leaves = dissolve_strands(backend, lists.neighbors, *leaves)

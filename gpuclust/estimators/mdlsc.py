@@ -29,6 +29,7 @@ class MDLSC(SpectralClustering):
         n_clusters: int | str = "auto",
         *,
         resolution: float = 1.0,
+        noise: str = "assign",
         metric: str = "weighted_mahalanobis",
         affinity: str = "adaptive",
         n_neighbors: int = 15,

@@ -118,7 +118,6 @@ class NCNNSC(SpectralCutter):
 
     def check_parameters(self) -> None:
         super().check_parameters()
-        check_choice("noise", self.noise, ("assign", "label"))
         check_real("alpha", self.alpha, zero=True)
         check_choice("noise_rule", self.noise_rule, NOISE_RULES)
         check_integer("max_sup", self.max_sup, also=[None])
@@ -155,7 +154,8 @@ class NCNNSC(SpectralCutter):
                 gamma = graphs.gaussian_gamma(vertices, self.gamma, kept, k)
                 graph = graphs.neighbor_graph(backend, kept, k, "gaussian", "union", gamma)
             graph = spread_graph(backend, graph, core)
-        return Model(vertices, graph, prepared.seed, recall, dimension, cutting=cutting)
+        model = Model(vertices, graph, prepared.seed, recall, dimension, cutting=cutting)
+        return model._replace(spacing=cutting.reverse_density)
 
     def _cut(self, model: Model, n_clusters: int | None) -> Cut:
         vertices, cutting, scores = model.vertices, model.cutting, {}

@@ -7,6 +7,7 @@ from gpuclust.backends.base import Graph, Neighbors
 from gpuclust.estimators.base import PRECOMPUTED
 from gpuclust.estimators.spectral_base import SpectralCutter
 from gpuclust.graph import affinity as graphs
+from gpuclust.graph.density import neighbor_spacing
 from gpuclust.neighbors.vertices import Vertices
 from gpuclust.records import Lists, Model, Prepared
 from gpuclust.validation import check_choice, check_real
@@ -23,6 +24,8 @@ class SpectralClustering(SpectralCutter):
         The number of clusters, or "auto" to choose it.
     resolution : float, default=1.0
         Under "auto", higher gives more clusters and lower gives fewer.
+    noise : {"assign", "label"}, default="assign"
+        "label" gives -1 to rows that are far sparser than the rest of their cluster.
     metric : str, default="euclidean"
         Or "standardized", "cosine", "mahalanobis" (M-SC), "weighted_mahalanobis", "mixed" (for
         tables) or "haversine".
@@ -69,10 +72,12 @@ class SpectralClustering(SpectralCutter):
     Attributes
     ----------
     labels_ : int32 array of shape (n_samples,)
-        Numbered from 0 by falling cluster size.
+        Numbered from 0 by falling cluster size; -1 is noise.
     n_clusters_ : int
     levels_ : list of int
         Up to six counts worth a look, coarse to fine; `labels_for` gives each.
+    exemplars_ : list of arrays
+        Per cluster, the numbers of up to five typical rows.
     cluster_count_scores_ : dict
         The score of each candidate count under ``n_clusters="auto"``; otherwise empty.
     probabilities_, embedding_, eigenvalues_, residuals_, affinity_matrix_
@@ -99,6 +104,7 @@ class SpectralClustering(SpectralCutter):
         n_clusters: int | str = "auto",
         *,
         resolution: float = 1.0,
+        noise: str = "assign",
         metric: str = "euclidean",
         affinity: str = "adaptive",
         n_neighbors: int = 15,
@@ -154,7 +160,8 @@ class SpectralClustering(SpectralCutter):
         unit = vertices.unit if by_distance else 1.0
         nearest = Neighbors(*(part[:, : self.n_neighbors] for part in lists.neighbors))
         dimension = graphs.intrinsic_dimension(vertices.backend, nearest)
-        return Model(vertices, graph, prepared.seed, lists.recall, dimension, unit)
+        spacing = neighbor_spacing(vertices.backend, lists.neighbors)
+        return Model(vertices, graph, prepared.seed, lists.recall, dimension, unit, spacing=spacing)
 
     def _graph(self, vertices: Vertices, neighbors: Neighbors) -> Graph:
         backend, k = vertices.backend, self.n_neighbors

@@ -12,10 +12,7 @@ def row_matrix(vertices: Vertices, graph: Graph, unit: float) -> Array:
 
     Giving equal rows the same edges would be quadratic in their number.
     """
-    backend, xp = vertices.backend, vertices.backend.xp
-    n = len(vertices.of_row)
-    first_row = xp.full(len(vertices), n, np.int32)
-    xp.minimum.at(first_row, vertices.of_row, xp.arange(n, dtype=np.int32))
+    backend, n, first_row = vertices.backend, len(vertices.of_row), vertices.first_rows()
     ends = first_row[edge_sources(backend, graph.indptr)], first_row[graph.indices]
     weights = graph.weights.astype(np.float64) * unit
     return backend.sparse.coo_matrix((weights, ends), shape=(n, n)).tocsr()

@@ -121,15 +121,15 @@ class Index:
         overlap = _least_overlap(sample, _LOCATING_TARGET, 2 * _USUAL_OVERLAP)
         return overlap, self._homes(overlap)[1], max(sample.depth, _JOINED)
 
-    def locate(self, queries: Array) -> Neighbors | None:
-        """The nearest point, with an effort set by the points, so that no query affects another."""
+    def locate(self, queries: Array, k: int = 1) -> Neighbors | None:
+        """The k nearest, with an effort set by the points, so that no query affects another."""
         if self._locating is None:
             return None
         backend, (overlap, members, depth) = self._backend, self._locating
         codes = self._tree.encode(backend, queries)
         visits = nearest_cells(backend, self._tree.levels, codes, overlap)
         lists = self._scan(codes, visits, members, depth)
-        return backend.rank_candidates(self._cells, 1, queries, lists)
+        return backend.rank_candidates(self._cells, k, queries, lists)
 
 
 def _least_overlap(sample: Sample, target: float, most: int) -> int:

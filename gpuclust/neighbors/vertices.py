@@ -32,6 +32,7 @@ class Vertices:
     points: Array | None = None  # None when the user gave a graph
     metric: MetricMap | None = None
     search: str = "exact"  # what the cells are built for; "exact" if that is what they got
+    ignored: Array | None = None  # the rows of weight 0, if any
 
     def __len__(self) -> int:
         return len(self.mass)
@@ -63,6 +64,15 @@ class Vertices:
     def unit(self) -> float:
         """The user's distance per mapped distance."""
         return 1.0 if self.metric is None else float(self.metric.unit)
+
+    def first_rows(self) -> Array:
+        """int32 per vertex: the first of its own rows."""
+        xp, n = self.backend.xp, len(self.of_row)
+        numbers, first = xp.arange(n, dtype=np.int32), xp.full(len(self), n, np.int32)
+        if self.ignored is not None:
+            numbers[self.ignored] = n
+        xp.minimum.at(first, self.of_row, numbers)
+        return first
 
     def subset(self, members: Array) -> "Vertices":
         """Some of the vertices with their masses and coordinates, but no rows or cells."""
@@ -104,20 +114,18 @@ class Vertices:
                 found = search_exactly(backend, cells, k, queries, groups, query_groups)
                 return self._by_vertex(found)
             allowed = groups != first
-        search = self.search
-        found = find_neighbors(backend, cells, k, search=search, queries=queries, allowed=allowed)[
-            0
-        ]
+        found, _ = find_neighbors(
+            backend, cells, k, search=self.search, queries=queries, allowed=allowed
+        )
         return self._by_vertex(found)
 
-    def closest(self, queries: Array) -> Array:
-        """The nearest vertex of each mapped row, whichever other rows are asked with it."""
-        found = self._index and self._index.locate(queries)
-        found = found or search_exactly(self.backend, self.cells, 1, queries)
-        return self._at_position[found.indices[:, 0]]
+    def closest(self, queries: Array, k: int = 1) -> Neighbors:
+        """Up to 16 nearest vertices of each mapped row, whichever other rows are asked with it."""
+        found = self._index and self._index.locate(queries, k)
+        return self._by_vertex(found or search_exactly(self.backend, self.cells, k, queries))
 
-    def locate(self, rows: Array) -> Array:
-        """The nearest vertex of each of a user's rows."""
+    def map_queries(self, rows: Array) -> Array:
+        """A user's rows in the space and the type of the points."""
         assert self.metric is not None and self.points is not None
         backend = self.backend
         if backend.sparse.issparse(self.points):
@@ -132,7 +140,11 @@ class Vertices:
             reach = 2.0**50
             queries = backend.xp.clip(apply_metric(backend, self.metric, rows), -reach, reach)
             queries = queries.astype(self.points.dtype, copy=False)
-        return self.closest(queries)
+        return queries
+
+    def locate(self, rows: Array) -> Array:
+        """The nearest vertex of each of a user's rows."""
+        return self.closest(self.map_queries(rows)).indices[:, 0]
 
 
 def _total_weight(n: int, weights: Array | None) -> float:
@@ -172,7 +184,7 @@ def make_vertices(
     if counted is not None:
         vertices.of_row = xp.empty(rows.shape[0], np.int32)
         vertices.of_row[counted] = of_row
-        ignored = xp.flatnonzero(~counted)
+        vertices.ignored = ignored = xp.flatnonzero(~counted)
         vertices.of_row[ignored] = vertices.locate(select_rows(backend, rows, ignored))
     return vertices
 

@@ -44,7 +44,7 @@ def searches(monkeypatch):
 
 @pytest.mark.parametrize(
     "estimator",
-    [SpectralClustering(16), MDLSC(), NCNNSC(16, noise="label"), MChameleon(16)],
+    [SpectralClustering(16), MDLSC(noise="label"), NCNNSC(16, noise="label"), MChameleon(16)],
     ids=lambda estimator: type(estimator).__name__,
 )
 def test_few_rows_give_the_single_machine_result(client, searches, estimator):
@@ -57,6 +57,8 @@ def test_few_rows_give_the_single_machine_result(client, searches, estimator):
     new = GRID[::7] + 0.01
     labels = model.predict(partitioned(new, [0, 90]))
     np.testing.assert_array_equal(labels.compute(), expected.predict(new))
+    shares = model.predict_proba(partitioned(new, [0, 90]))
+    np.testing.assert_array_equal(shares.compute(), expected.predict_proba(new))
 
 
 def test_a_fit_that_widens_its_lists_searches_again(searches):

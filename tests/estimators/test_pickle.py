@@ -176,8 +176,11 @@ def test_stored_examples_open_whole(name):
         found = attributes(model)  # reads attributes that are newer than the file too
         assert_same({key: found[key] for key in example["attributes"]}, example["attributes"])
         assert model.n_clusters_ in model.levels_
+        assert [model.labels_[rows[0]] for rows in model.exemplars_] == [*range(model.n_clusters_)]
         if "predictions" in example:
             np.testing.assert_array_equal(model.predict(new_rows(model)), example["predictions"])
+            likeliest = model.predict_proba(new_rows(model)).argmax(axis=1)
+            assert ((likeliest == example["predictions"]) | (example["predictions"] < 0)).all()
         if "published" in name:
             np.testing.assert_array_equal(model.labels_for(2), example["two"])
         else:
