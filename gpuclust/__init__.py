@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gpuclust import metrics
     from gpuclust.backends import DeviceError
+    from gpuclust.description import describe
     from gpuclust.estimators.chameleon import Chameleon
     from gpuclust.estimators.mchameleon import MChameleon
     from gpuclust.estimators.mdlsc import MDLSC
@@ -28,6 +29,7 @@ __all__ = [
     "LimitError",
     "MChameleon",
     "SpectralClustering",
+    "describe",
     "metrics",
     "natural_neighbors",
     "nearest_neighbors",
@@ -44,6 +46,7 @@ _HOMES = {
     "MDLSC": "estimators.mdlsc",
     "NCNNSC": "estimators.ncnnsc",
     "SpectralClustering": "estimators.spectral",
+    "describe": "description",
     "natural_neighbors": "neighbors.natural",
     "nearest_neighbors": "neighbors.queries",
     "pairwise_distances": "neighbors.queries",

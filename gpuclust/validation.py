@@ -287,6 +287,20 @@ def check_columns(estimator: Any, X: Any, rows: Array, reset: bool) -> None:
         raise ValueError(f"X has {len(names)} features; the fit had {estimator.n_features_in_}.")
 
 
+def as_labels(backend: Backend, labels: Any, n: int) -> Array:
+    """``labels`` as int64 (n,) on ``backend``, with -1 for every negative one."""
+    if is_device_array(labels) and not hasattr(labels, "to_pandas"):
+        home = select_backend("cuda")
+        labels = home.to_device(labels)
+    else:
+        home, labels = select_backend("cpu"), np.asarray(on_host(labels))
+    if labels.dtype.kind not in "iub":
+        raise ValueError(f"labels must be integers; got {labels.dtype}.")
+    if labels.shape != (n,):
+        raise ValueError(f"X has {n} rows, and the labels have shape {labels.shape}.")
+    return backend.xp.maximum(move(labels, home, backend).astype(np.int64), -1)
+
+
 def as_weights(backend: Backend, sample_weight: Any, n: int) -> Array | None:
     """``sample_weight`` as float64 (n,) on ``backend``: finite, not negative, not all zero."""
     if sample_weight is None:

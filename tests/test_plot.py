@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from matplotlib import pyplot
+from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 from sklearn.exceptions import NotFittedError
 
@@ -66,6 +67,70 @@ def test_a_plane_in_many_columns_is_projected_without_distortion(form, scale):
 def test_degenerate_tables_are_drawn(rows, form):
     drawn = dots(plot.clusters(form(rows), np.zeros(len(rows), int)))
     np.testing.assert_allclose(np.sort(pdist(drawn)), np.sort(pdist(rows)), atol=1e-12)
+
+
+def plane_agreement(ax):
+    """The share of dots whose nearest dot has their colour."""
+    shades = np.array([hash(colour) for colour in colours(ax)])
+    return (shades[KDTree(dots(ax)).query(dots(ax), 2)[1][:, 1]] == shades).mean()
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_matrix])
+def test_wide_clusters_are_drawn_apart_only_where_they_are_apart(form):
+    rows, labels = blobs(12 * np.eye(16, 300), 25, spread=1)
+    assert plane_agreement(plot.clusters(form(rows), labels)) > 0.95
+    shuffled = np.random.default_rng(0).permutation(labels)
+    assert plane_agreement(plot.clusters(form(rows), shuffled)) < 0.15
+
+
+def survey():
+    return pd.DataFrame({
+        "grams": np.random.default_rng(0).normal(5000, 900, 150),
+        "cost in $ (US$ ^^)": X[:, 0],
+        "height": np.where(np.arange(150) % 50 == 0, np.nan, X[:, 1]),
+        "kind": np.array(["$\\a$", "b", "b"])[y],
+    })  # fmt: skip
+
+
+def test_tables_in_unlike_units_are_drawn_apart():
+    assert plane_agreement(plot.clusters(survey(), y)) > 0.95
+    assert plane_agreement(plot.clusters(survey().iloc[:, :3].fillna(0), y)) > 0.9
+    plot.clusters(survey().iloc[:, :2], y)
+
+
+def test_profiles_give_the_means_and_shares_of_telling_columns():
+    ax = plot.profiles(survey(), y)
+    titles = [tick.get_text() for tick in ax.get_yticklabels()]
+    cells = dict(zip(titles, np.reshape([t.get_text() for t in ax.texts], (-1, 3)), strict=True))
+    assert "grams" not in cells and cells["kind = b"].tolist() == ["0%", "100%", "100%"]
+    expected = survey().height.groupby(y).mean()
+    np.testing.assert_allclose(cells["height"].astype(float), expected, rtol=0.01)
+    assert ax.images[0].get_array()[titles.index("height")].argmax() == 2
+
+
+def test_profiles_of_many_sparse_clusters_keep_to_the_largest():
+    labels = np.repeat(np.arange(40), np.arange(40) + 3)
+    rows = scipy.sparse.csr_matrix(np.eye(40)[labels])
+    ax = plot.profiles(rows, labels, max_clusters=2, feature_names=[f"w{i}" for i in range(40)])
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["w38", "w39"]
+
+
+def test_levels_have_a_bar_per_cluster_and_ribbons_as_thick_as_their_rows():
+    model = MChameleon(4).fit(blobs([(0, 0), (9, 0), (60, 0), (69, 0)], [80, 60, 40, 20])[0])
+    ax = plot.levels(model, counts=[4, 2])
+    ribbons, *bars = ([path.vertices for path in shapes.get_paths()] for shapes in ax.collections)
+    for level, count in zip(bars, [2, 4], strict=True):
+        heights = [200 * np.ptp(box[:, 1]) for box in level]
+        np.testing.assert_allclose(heights, np.bincount(model.labels_for(count)))
+    np.testing.assert_allclose([200 * (r[-2, 1] - r[0, 1]) for r in ribbons], [80, 60, 40, 20])
+    assert len(plot.levels(model).get_xticks()) == len(model.levels_)
+
+
+def test_levels_show_the_noise():
+    model = NCNNSC(3, noise="label").fit(
+        np.vstack([X, np.random.default_rng(0).uniform(-30, 30, (20, 2))])
+    )
+    assert f"noise: {(model.labels_ < 0).sum()}" in [t.get_text() for t in plot.levels(model).texts]
 
 
 def test_a_million_rows_are_sampled_and_a_tiny_cluster_stays_whole():
@@ -148,7 +213,9 @@ def test_the_noise_histogram_holds_every_row_despite_an_outlier():
     [
         (lambda: plot.clusters(X, y[1:]), ValueError, "150 rows"),
         (lambda: plot.clusters(X, y / 2), ValueError, "integers"),
-        (lambda: plot.clusters(X * np.nan, y), ValueError, "NaN"),
+        (lambda: plot.clusters(X * np.inf, y), ValueError, "infinity"),
+        (lambda: plot.profiles(X, y * 0), ValueError, "No single column"),
+        (lambda: plot.levels(MChameleon()), NotFittedError, "not fitted"),
         (lambda: plot.spectrum(MChameleon().fit(X)), TypeError, "got MChameleon"),
         (lambda: plot.mc_modularity(Chameleon()), TypeError, "needs a fitted MChameleon"),
         (lambda: plot.noise_threshold(NCNNSC()), NotFittedError, "not fitted"),
