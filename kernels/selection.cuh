@@ -138,20 +138,11 @@ struct Heap {
 };
 
 // For a heap that a whole warp shares: the lanes in the mask `offering` offer their pairs in turn.
-// With `may_repeat`, a position that the heap holds already is passed over.
 __device__ __forceinline__ void offer_in_turn(Heap<1>& heap, unsigned offering, double distance,
-                                              int position, bool may_repeat) {
+                                              int position) {
     const int lane = threadIdx.x % 32;
     for (; offering; offering &= offering - 1) {
         const int source = __ffs(offering) - 1;
-        if (may_repeat) {
-            const int offered = __shfl_sync(WHOLE_WARP, position, source);
-            bool held = false;
-            for (int slot = lane; slot < heap.k; slot += 32) {
-                held |= heap.positions[slot] == offered;
-            }
-            if (__any_sync(WHOLE_WARP, held)) continue;
-        }
         __syncwarp();
         if (lane == source) heap.offer(distance, position);
         __syncwarp();

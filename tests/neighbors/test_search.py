@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
+from sklearn.preprocessing import normalize
 
 from gpuclust import LimitError
 from gpuclust.backends import cpu, select_backend
@@ -130,6 +131,26 @@ def test_sparse_rows(backend, n, kind):
     check_search(backend, X, 7, exact=kind in EXACT_KINDS)
     check_search(backend, X, 2, X[:20] * 1.5, groups, groups[:20])
     check_search(backend, X[:5], 7)
+
+
+@pytest.mark.parametrize("kind", ["unit", "counts", "signed"])
+def test_documents_whose_frequent_words_are_skipped(backend, kind):
+    """Enough rows for several windows, with lengths from none to twenty words."""
+    rng, n, d = np.random.default_rng(0), 13_000 if backend.name == "cpu" else 6500, 3000
+    rows = np.repeat(np.arange(n), rng.integers(21, size=n))
+    words = (d ** rng.random(len(rows))).astype(int) - 1
+    own = rng.random(len(rows)) < 0.5
+    words[own] = (words[own] + 100 * (rows[own] % 29 + 1)) % d
+    X = scipy.sparse.csr_matrix((np.ones(len(rows)), (rows, words)), (n, d))
+    if kind != "counts":
+        X.data *= np.log(n / np.bincount(X.indices)[X.indices])
+        X.data *= rng.choice([-1, 1], X.nnz) if kind == "signed" else 1
+        X = normalize(X[X.getnnz(axis=1) > 0])
+    asked = X[: 150 if backend.name == "cpu" else 6]
+    found = backend.search(build_cells(backend, backend.to_device(X)), 8, backend.to_device(asked))
+    repeat = np.zeros(X.shape[0], int)
+    truth = np.array([(X - row[repeat]).power(2).sum(axis=1).A1 for row in asked])
+    assert_nearest(*map(backend.to_host, found), truth)
 
 
 @pytest.mark.parametrize("d", [3, 20])
