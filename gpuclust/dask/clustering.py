@@ -67,7 +67,7 @@ class DistributedClustering(storage.PickledByName, ClusterMixin, BaseEstimator):
     ----------
     estimator : SpectralClustering, MDLSC, NCNNSC, MChameleon or Chameleon
         It is copied, and not changed. Its ``device`` is where the workers compute, and its
-        ``random_state`` also picks the representatives. The search is always exact.
+        ``random_state`` also picks the representatives. Only an exact search is shared.
     max_vertices : int, default=500_000
         The most rows that one worker is to hold and cut.
 
@@ -149,7 +149,7 @@ class DistributedClustering(storage.PickledByName, ClusterMixin, BaseEstimator):
         if exact:
             rows, weights = keep([task(np.concatenate, partitions.blocks)])[0], None
         else:
-            plan = Plan(size, k, estimator.metric, estimator.random_state, device)
+            plan = Plan(size, k, estimator.metric, estimator.random_state, device, estimator.search)
             rows, weights = draw_representatives(partitions.blocks, seen.n_rows, plan)
         fitted = fit_on_cluster(estimator, rows, weights)
         model, locator = keep([fitted, task(_locator, fitted)])

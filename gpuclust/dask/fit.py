@@ -49,8 +49,10 @@ def _prepare(estimator: GraphClusterer, rows: np.ndarray, weights: np.ndarray | 
     return Packed(vertices, prepared.seed, by_rank, checksum, rows.shape[1], timings)
 
 
-def _measure(packed: Packed) -> tuple[int, int, int]:
-    return len(packed.by_rank), packed.vertices["points"][0].nbytes, packed.checksum
+def _measure(packed: Packed) -> tuple[int, int, int, bool]:
+    vertices = packed.vertices
+    is_exact = vertices["search"] == "exact"
+    return len(packed.by_rank), vertices["points"][0].nbytes, packed.checksum, is_exact
 
 
 def _ranked_points(packed: Packed, start: int, stop: int) -> np.ndarray:
@@ -60,7 +62,7 @@ def _ranked_points(packed: Packed, start: int, stop: int) -> np.ndarray:
 def _gather(
     estimator: GraphClusterer, packed: Packed, k: int, checksum: int, found: list[Any]
 ) -> Lists:
-    """The lists that the cluster ``found`` for the points with ``checksum``, on the host."""
+    """The lists that the cluster ``found`` for the points with ``checksum``, or else new ones."""
     # After a worker is lost, another kind of processor may round the metric differently.
     if not found or checksum != packed.checksum:
         with on_device(estimator.device, estimator.n_jobs) as backend:
@@ -110,13 +112,15 @@ def fit_on_cluster(estimator: GraphClusterer, rows: Task, weights: Task | None) 
     """The fitted copy of ``estimator``, held by a worker. Its device and seed must be settled."""
     shared, lists = constant(estimator), None
     [packed] = keep([task(_prepare, shared, rows, weights)])
-    n_vertices, row_bytes, checksum = task(_measure, packed).compute()
+    n_vertices, row_bytes, checksum, is_exact = task(_measure, packed).compute()
     began = perf_counter()
     while (k := task(_needed, shared, packed, lists).compute()) is not None:
         shard_rows = default_shard_rows(n_vertices, row_bytes, k)
         starts = [*range(0, n_vertices, shard_rows), n_vertices]
         blocks = [task(_ranked_points, packed, start, start + shard_rows) for start in starts[:-1]]
-        found = search_blocks(blocks, starts, k, shard_rows, estimator.device) if k else []
+        # Where the exact search is quadratic, one worker's approximate one beats sharing it.
+        shares = k > 0 and is_exact
+        found = search_blocks(blocks, starts, k, shard_rows, estimator.device) if shares else []
         [lists] = keep([task(_gather, shared, packed, k, checksum, found)])
     [finished] = keep([task(_finish, shared, packed, lists, perf_counter() - began)])
     for warning in finished[1].compute():

@@ -15,7 +15,7 @@ class Locator:
     def __init__(self, vertices: Vertices, values: np.ndarray) -> None:
         to_host = vertices.backend.to_host
         self.points, self.rank = to_host(vertices.points), to_host(vertices.rank)
-        self.metric, self.values = vertices.metric, values
+        self.metric, self.search, self.values = vertices.metric, vertices.search, values
         self.__setstate__({})
 
     def on(self, backend: Backend) -> Vertices:
@@ -25,7 +25,8 @@ class Locator:
                 rank, points = backend.to_device(self.rank), backend.to_device(self.points)
                 mass = backend.xp.ones(len(rank))
                 vertices = Vertices(backend, mass, rank, rank, len(rank), points, self.metric)
-                vertices.nearest(points[:1])
+                vertices.search = self.search
+                vertices.closest(points[:1])
                 backend.synchronize()  # other threads may use other streams
                 self._indexed[backend.name] = vertices
             return self._indexed[backend.name]

@@ -29,6 +29,7 @@ class Plan(NamedTuple):
     metric: str
     seed: int
     device: str
+    search: str = "exact"
 
     @property
     def island_rows(self) -> int:
@@ -48,10 +49,11 @@ def _index(sample: Sample, plan: Plan) -> tuple[Locator, np.ndarray]:
     A vertex covers nothing if its list ends where lists are far shorter than its own.
     """
     with on_device(plan.device, None) as backend:
-        vertices = make_vertices(backend, backend.to_device(sample.rows), plan.metric, None)
+        rows = backend.to_device(sample.rows)
+        vertices = make_vertices(backend, rows, plan.metric, None, plan.search)
         cover = np.full(len(vertices), np.inf)
         if len(vertices) > plan.n_neighbors and len(sample.rows) == plan.size:
-            lists = vertices.neighbors(plan.n_neighbors)[0]
+            lists = vertices.neighbors(plan.n_neighbors, plan.search)[0]
             reach, last = (backend.to_host(field[:, -1].copy()) for field in lists)
             cover = np.where(reach > _GAP**2 * reach[last], -1.0, _GAP**2 * reach)
         firsts = np.unique(backend.to_host(vertices.of_row), return_index=True)[1]
@@ -87,7 +89,7 @@ def _add_islands(sample: Sample, tally: Tally, plan: Plan) -> Sample | None:
         return None
     rows = np.concatenate([strays.rows, sample.rows])
     with on_device(plan.device, None) as backend:
-        vertices = make_vertices(backend, backend.to_device(rows), plan.metric, None)
+        vertices = make_vertices(backend, backend.to_device(rows), plan.metric, None, plan.search)
         own = vertices.of_row[: len(strays.rows)]
         found = vertices.nearest(select_rows(backend, vertices.points, own), k + 1)
         own, lists = backend.to_host(own), backend.to_host(found.indices)

@@ -43,7 +43,8 @@ class Chameleon(TreeClusterer):
         tree level, as the original does.
     metric : str, default="euclidean"
         Or "standardized", "cosine", "mahalanobis", "weighted_mahalanobis", "mixed" or "haversine".
-    search : {"exact", "approximate"}, default="exact"
+    search : {"auto", "exact", "approximate"}, default="auto"
+        "auto" is exact while that is cheap, and beyond that approximate; see ``recall_``.
     device : {"auto", "cuda", "cpu"}, default="auto"
     random_state : int, RandomState or None, default=0
         Seeds METIS.
@@ -95,7 +96,7 @@ class Chameleon(TreeClusterer):
         alpha: float = 2.0,
         min_cluster_size: int | None = None,
         metric: str = "euclidean",
-        search: str = "exact",
+        search: str = "auto",
         device: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = None,

@@ -76,7 +76,8 @@ class MChameleon(TreeClusterer):
         Smaller groups join the nearest cluster. By default, a tenth of an even split.
     metric : str, default="euclidean"
         Or "standardized", "cosine", "mahalanobis", "weighted_mahalanobis", "mixed" or "haversine".
-    search : {"exact", "approximate"}, default="exact"
+    search : {"auto", "exact", "approximate"}, default="auto"
+        "auto" is exact while that is cheap, and beyond that approximate; see ``recall_``.
     device : {"auto", "cuda", "cpu"}, default="auto"
     random_state : int, RandomState or None, default=0
         Accepted as by the other estimators. No step of this one is random.
@@ -138,7 +139,7 @@ class MChameleon(TreeClusterer):
         refine_steps: int = 20,
         min_cluster_size: int | None = None,
         metric: str = "euclidean",
-        search: str = "exact",
+        search: str = "auto",
         device: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -175,6 +176,7 @@ class MChameleon(TreeClusterer):
             "max_subclusters": None,
             "refine_steps": 0,
             "min_cluster_size": 1,
+            "search": "exact",
         }
         return cls(n_clusters, **published | parameters)
 

@@ -44,7 +44,7 @@ class MDLSC(SpectralClustering):
         assign_labels: str = "refined",
         n_init: int = 10,
         min_cluster_size: int | None = None,
-        search: str = "exact",
+        search: str = "auto",
         device: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -67,6 +67,7 @@ class MDLSC(SpectralClustering):
             "symmetrize": "average",
             "assign_labels": "kmeans",
             "min_cluster_size": 1,
+            "search": "exact",
         }
         return cls(n_clusters, **published | parameters)
 

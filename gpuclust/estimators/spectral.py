@@ -16,7 +16,7 @@ AFFINITIES = ("adaptive", "nearest_neighbors", "radius", "rbf", *PRECOMPUTED)
 
 
 class SpectralClustering(SpectralCutter):
-    """Spectral clustering on an exact neighbour graph.
+    """Spectral clustering on a neighbour graph.
 
     Parameters
     ----------
@@ -61,7 +61,8 @@ class SpectralClustering(SpectralCutter):
         Starts of k-means under "kmeans" and "cuml".
     min_cluster_size : int, optional
         Groups of fewer rows join their nearest cluster. By default it follows from the count.
-    search : {"exact", "approximate"}, default="exact"
+    search : {"auto", "exact", "approximate"}, default="auto"
+        "auto" is exact while that is cheap, and beyond that approximate; see ``recall_``.
     device : {"auto", "cuda", "cpu"}, default="auto"
     random_state : int, RandomState or None, default=0
     n_jobs : int, optional
@@ -119,7 +120,7 @@ class SpectralClustering(SpectralCutter):
         assign_labels: str = "refined",
         n_init: int = 10,
         min_cluster_size: int | None = None,
-        search: str = "exact",
+        search: str = "auto",
         device: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = None,

@@ -61,6 +61,20 @@ def test_few_rows_give_the_single_machine_result(client, searches, estimator):
     np.testing.assert_array_equal(shares.compute(), expected.predict_proba(new))
 
 
+@pytest.mark.parametrize("max_vertices", [2000, 1500])
+def test_an_approximate_search_runs_on_one_worker(searches, max_vertices):
+    X, truth = workloads.manifold(2000, 40, 4)
+    estimator, new = SpectralClustering(4, search="approximate"), X[::5] + np.float32(0.05)
+    model = DistributedClustering(estimator, max_vertices).fit(partitioned(X, [700]))
+    assert not searches and adjusted_rand_score(truth, model.labels_.compute()) > 0.9
+    local = estimator.fit(X) if model.mode_ == "exact" else model.estimator_
+    assert model.estimator_.recall_ == local.recall_ < 1
+    assert not (model.estimator_.affinity_matrix_ != local.affinity_matrix_).nnz
+    shares = model.predict_proba(partitioned(new, [9])).compute()
+    np.testing.assert_array_equal(shares, local.predict_proba(new))
+    np.testing.assert_array_equal(shares.argmax(axis=1), local.predict(new))
+
+
 def test_a_fit_that_widens_its_lists_searches_again(searches):
     X, estimator = blobs()[0], SpectralClustering(3, affinity="radius", radius=2, n_neighbors=5)
     model = DistributedClustering(estimator).fit(partitioned(X, [70]))

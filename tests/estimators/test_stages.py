@@ -77,6 +77,14 @@ def test_levels_hold_the_count_and_each_can_be_cut(estimator, count):
     assert [model.labels_for(level).max() + 1 for level in levels] == levels
 
 
+def test_the_default_search_is_exact_until_that_is_costly():
+    wide = np.random.default_rng(0).standard_normal((14_000, 160), np.float32)
+    assert MChameleon(2).fit(wide[:2000]).recall_ == 1
+    model = MChameleon(2).fit(wide)
+    assert model.recall_ < 1
+    np.testing.assert_array_equal(model.predict(wide[::7]), model.labels_[::7])
+
+
 @every_estimator
 @pytest.mark.parametrize("resolution", [0, -1.0, np.inf, np.nan, "high", None])
 def test_a_bad_resolution_is_refused(estimator, resolution):
