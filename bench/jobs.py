@@ -15,7 +15,7 @@ QUICK_ROWS = 1_000
 class Job:
     """A data set, to be clustered or, with ``search``, to have each row's k neighbours found."""
 
-    data: str  # a generator's name, or the stem of a stored set
+    data: str  # a generator's name, the stem of a stored set, or FOLDER/text
     rows: int
     columns: int = 2
     clusters: int = 16
@@ -25,13 +25,20 @@ class Job:
     device: str = "cpu"
     seed: int = 0
 
+    def at_most(self, rows: int) -> "Job":
+        """The job on no more than ``rows``, with ten of them to a cluster at least."""
+        if rows >= self.rows:
+            return self
+        return replace(self, rows=rows, clusters=min(self.clusters, max(2, rows // 10)))
+
     def shrunk(self) -> "Job":
         """The job at a size that only shows that it runs."""
-        return replace(self, rows=min(self.rows, max(QUICK_ROWS, self.rows // 1000)))
+        return self.at_most(max(QUICK_ROWS, self.rows // 1000))
 
     def __str__(self) -> str:
         form = "" if self.form == "plain" else f", {self.form}"
-        return f"{self.data.rpartition('/')[2]} {self.rows:,} x {self.columns}{form}"
+        width = f" x {self.columns}" if self.columns else ""
+        return f"{self.data.rpartition('/')[2]} {self.rows:,}{width}{form}"
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,6 @@ class Result:
     quality: float | None = None  # ARI or recall
     peak_bytes: int | None = None
     stages: dict[str, float] = field(default_factory=dict)
-    runs: int = 0
+    runs: int = 0  # processes
     limit: float | None = None  # the seconds after which it was stopped, if it was
     note: str = ""

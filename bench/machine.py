@@ -13,6 +13,7 @@ import psutil
 _PACKAGES = re.compile(
     r"gpuclust|numpy|scipy|scikit-learn|numba|pyamg|pymetis|faiss-\w+|fast[-_]hdbscan|genieclust"
     r"|lumbermark|quitefastmst|pynndescent|chameleon[-_]cluster|cupy.*|cuml.*|flashlib|torch"
+    r"|evoc|umap[-_]learn|igraph|networkit|sparse[-_]dot[-_]topn"
 )
 
 

@@ -28,9 +28,10 @@ def _predict(X: Any, job: Job, **options: Any) -> Call:
     return lambda: model.predict(moved)
 
 
-def _labels_for(X: Any, job: Job, **options: Any) -> Call:
-    model = _estimator(job, n_clusters=max(2, job.clusters // 2), **options).fit(X)
-    return lambda: model.labels_for(job.clusters)
+def _labels_for(X: Any, job: Job, count: int | None, **options: Any) -> Call:
+    model = _estimator(job, n_clusters="auto" if count else max(2, job.clusters // 2), **options)
+    model.fit(X)
+    return lambda: model.labels_for(min(count or job.clusters, job.rows))
 
 
 def _search(X: Any, job: Job, **options: Any) -> Call:
@@ -76,9 +77,10 @@ def predict(estimator: str) -> Contender:
     return Contender(f"{estimator}.predict", _predict, {"estimator": estimator}, ours=True)
 
 
-def labels_for(estimator: str) -> Contender:
-    """The cut at the true count, after a fit at half of it."""
-    return Contender(f"{estimator}.labels_for", _labels_for, {"estimator": estimator}, ours=True)
+def labels_for(estimator: str, count: int | None = None) -> Contender:
+    """The cut at ``count`` after an automatic fit, or at the true count after a fit at half."""
+    name, options = f"{estimator}.labels_for", {"estimator": estimator, "count": count}
+    return Contender(f"{name}({count})" if count else name, _labels_for, options, ours=True)
 
 
 def search(**options: Any) -> Contender:

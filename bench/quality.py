@@ -1,26 +1,34 @@
-"""Mean ARI over a folder of labelled sets, with the number of clusters given and without it.
+"""ARI and AMI over a folder of labelled sets: with the count, without it, and at the best level.
 
-The folder holds GROUP/NAME.data.gz and NAME.labels0.gz, and may hold peers.csv: a row per set, with
-the columns name, n, d and c, and then each peer's ARI (those that get no count end in _auto).
+Shapes and tables are GROUP/NAME.data.gz with NAME.labels0.gz. embeddings/NAME.npz holds labels y
+and rows as X * scale + offset, and graphs/NAME.npz holds y, edges and weights. A peers.csv beside
+a suite gives the peers' scores, unless --peers runs them.
 """
 
 import argparse
-import csv
 import json
 import sys
-import warnings
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from bench import machine, ours, peers, scores, tables, workloads
-from bench.jobs import Contender, Job
+from bench import diagnostics, machine, ours, peers, scores, tables, workloads
 from bench.runner import chosen
+from bench.suites import (
+    HALVES,
+    MODES,
+    SUITE_ROWS,
+    SUITES,
+    LabelledSet,
+    Scores,
+    find_sets,
+    mean_score,
+    recorded_scores,
+)
 
-SUITE_ROWS = 25_000
-"""Larger sets are reported one by one, and are in no mean."""
-
-MODES = {"given": "Count given", "auto": "Count not given"}
 _SPECTRAL = peers.clusterer(
     "scikit-learn spectral",
     "sklearn.cluster:SpectralClustering",
@@ -28,100 +36,130 @@ _SPECTRAL = peers.clusterer(
     random_state=0,
 )
 PEERS = {
-    "given": [peers.KMEANS, peers.MIXTURE, _SPECTRAL, peers.GENIE, peers.LUMBERMARK],
-    "auto": [peers.FAST_HDBSCAN, peers.PLSCAN],
+    "shapes": {
+        "given": [peers.KMEANS, peers.MIXTURE, _SPECTRAL, peers.GENIE, peers.LUMBERMARK],
+        "auto": [peers.FAST_HDBSCAN, peers.PLSCAN, peers.LEIDEN],
+    },
+    "embeddings": {
+        "given": [peers.KMEANS, peers.LEIDEN_FOR_COUNT],
+        "auto": [peers.LEIDEN, peers.EVOC, peers.UMAP_HDBSCAN],
+        "levels": [peers.EVOC_LAYERS],
+    },
+    "graphs": {"given": [peers.LEIDEN_FOR_COUNT], "auto": [peers.LEIDEN]},
 }
-
-Scores = dict[str, dict[str, float]]
-"""ARI by method, then by set."""
+MEASURES = {"ARI": scores.ari, "AMI": scores.ami}
 
 
-def labels_of(contender: Contender, points: np.ndarray, count: int, device: str) -> np.ndarray:
-    """Run a contender once, in this process."""
-    job = Job("stored", len(points), points.shape[1], count, device=device)
-    with warnings.catch_warnings(action="default" if contender.ours else "ignore"):
-        output = contender.prepare(points, job, **contender.options)()
-    return np.asarray(getattr(output, "labels_", output))
+def _our_labels(model: Any, X: Any, count: int, mode: str) -> Any:
+    """One fit serves all modes, since ``labels_for`` gives a fresh fit's labels."""
+    if not hasattr(model, "labels_"):
+        model.fit(X)
+    if mode == "levels":
+        return [model.labels_for(level) for level in model.levels_]
+    return model.labels_ if mode == "auto" or model.n_clusters == count else model.labels_for(count)
 
 
-def _contenders(options: argparse.Namespace, mode: str) -> dict[str, Contender]:
-    if mode == "given":
-        found = {name: ours.fit(name) for name in options.methods}
-    else:
-        found = {n: ours.fit(n, n_clusters="auto") for n in options.methods if n != "Chameleon"}
-    return found | {peer.name: peer for peer in PEERS[mode] if options.peers}
+def _runs(
+    options: argparse.Namespace, given: LabelledSet, X: Any, count: int, notes: dict[str, str]
+) -> Iterator[tuple[str, str, Any]]:
+    """Each mode and method, with a call that gives its labels, or those of several levels."""
+    asked = count if options.count == ["given"] else "auto"
+    for method in options.methods:
+        if (model := given.estimator(method, options.device, n_clusters=asked)) is not None:
+            for mode in options.count:
+                yield mode, method, partial(_our_labels, model, X, count, mode)
+    for mode in options.count if options.peers and given.half else ():
+        for peer in PEERS[given.suite].get(mode, ()):
+            if peer.absent():
+                notes[peer.name] = f"absent: no {', '.join(peer.absent())}"
+            else:
+                yield mode, peer.name, partial(peers.labels_of, peer, X, count)
 
 
-def _recorded(folder: Path, mode: str) -> Scores:
-    """The peers' scores in the folder's peers.csv."""
+def _score(
+    options: argparse.Namespace, sets: list[LabelledSet], notes: dict[str, str]
+) -> tuple[Scores, bool]:
+    """The scores, and whether any of our fits failed."""
     found: Scores = {}
-    if (folder / "peers.csv").exists():
-        for row in csv.DictReader((folder / "peers.csv").read_text().splitlines()):
-            for peer, value in list(row.items())[4:]:
-                if value and peer.endswith("_auto") == (mode == "auto"):
-                    found.setdefault(f"{peer} (peers.csv)", {})[row["name"]] = float(value)
-    return found
+    failed = False
+    for given in sets:
+        print(given.name, file=sys.stderr, flush=True)
+        X, truth = given.load()
+        for mode, method, run in _runs(options, given, X, workloads.count_classes(truth), notes):
+            try:
+                labels = max(np.atleast_2d(run()), key=partial(scores.ari, truth))
+            except Exception as error:  # One failure must not lose the other scores.
+                notes[f"{method}, {mode}, {given.name}"] = f"scored 0 after {error!r}"
+                labels, failed = np.zeros(len(truth)), failed or method in ours.ESTIMATORS
+            for measure, score in MEASURES.items():
+                found.setdefault((mode, method, measure), {})[given.name] = score(truth, labels)
+    return found, failed
 
 
-def _mean(by_set: dict[str, float], names: list[str]) -> str:
-    values = [by_set[name] for name in names if name in by_set]
-    partial = f" ({len(values)} sets)" if 0 < len(values) < len(names) else ""
-    return tables.score(float(np.mean(values)) if values else None) + partial
-
-
-def _print_scores(title: str, found: Scores, names: list[str], suite: list[str]) -> None:
-    """The halves are taken from the whole suite, so that ``--only`` moves no set between them."""
-    parts = {"mean": suite, "first, third, ...": suite[::2], "second, fourth, ...": suite[1::2]}
-    rows = [[name, *(tables.score(s.get(name)) for s in found.values())] for name in names]
-    for label, part in parts.items():
-        scored = [name for name in part if name in names]
-        rows.append([f"**{label}** ({len(scored)})", *(_mean(s, scored) for s in found.values())])
-    tables.print_table(f"{title}: ARI", ["Set", *found], rows)
+def _print_suite(title: str, found: Scores, sets: list[LabelledSet], modes: list[str]) -> None:
+    parts = {"": [given.name for given in sets if given.half]}
+    parts |= {f", {half} half": [s.name for s in sets if s.half == half] for half in HALVES}
+    header = [f"{m}{part} ({len(names)})" for m in MEASURES for part, names in parts.items()]
+    means = []
+    for mode in modes:
+        by_method = {key[1]: ari for key, ari in found.items() if key[::2] == (mode, "ARI")}
+        rows = [[s.name, *(tables.score(a.get(s.name)) for a in by_method.values())] for s in sets]
+        tables.print_table(f"{title}, {MODES[mode]}: ARI", ["Set", *by_method], rows)
+        for method in by_method:
+            by_measure = [found.get((mode, method, measure), {}) for measure in MEASURES]
+            cells = [mean_score(by_set, names) for by_set in by_measure for names in parts.values()]
+            means.append([MODES[mode], method, *cells])
+    tables.print_table(f"{title}: means", ["Count", "Method", *header], means)
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench quality", description=__doc__)
     add = parser.add_argument
     add("data", type=Path, metavar="DATA")
-    add("--large", action="store_true", help=f"also the sets of more than {SUITE_ROWS:,} rows")
-    add("--peers", action="store_true", help="also run the peers, on the sets of the suite")
-    add("--methods", nargs="+", choices=ours.ESTIMATORS, default=ours.ESTIMATORS)
-    add("--count", nargs="+", choices=MODES, default=list(MODES))
+    add("--suites", nargs="+", choices=SUITES, default=list(SUITES))
+    add("--half", choices=HALVES, help="every other set of each suite, from its first or second")
     add("--only", nargs="+", metavar="NAME", help="the sets with these names or name parts")
+    add("--large", action="store_true", help=f"also the sets of more than {SUITE_ROWS:,} rows")
+    add("--peers", action="store_true", help="run the peers, in place of reading peers.csv")
+    add("--methods", nargs="+", choices=ours.ESTIMATORS, default=ours.ESTIMATORS)
+    add("--count", nargs="*", choices=MODES, default=list(MODES), help="with none, no scores")
+    for name, table in diagnostics.TABLES.items():
+        add(f"--{name}", action="store_true", help=str(table.__doc__).replace("%", "%%"))
     add("--device", default="cpu")
     add("--json", type=Path, metavar="OUT")
     return parser.parse_args(argv)
 
 
 def main(argv: list[str]) -> None:
-    """Print a table for each way of giving the count."""
+    """Print each suite's tables."""
     options = _parse(argv)
-    stems = workloads.stored_sets(options.data)
-    suite = [n for n, stem in stems.items() if len(workloads.stored_labels(stem)) <= SUITE_ROWS]
-    large = [name for name in stems if name not in suite and options.large]
-    names = chosen(suite + large, options.only)
-    found: dict[str, Scores] = {mode: {} for mode in options.count}
-    notes, failed = {}, False
-    for name in names:
-        points, truth = workloads.stored(stems[name])
-        print(name, file=sys.stderr, flush=True)
-        for mode, by_method in found.items():
-            for method, contender in _contenders(options, mode).items():
-                if contender.absent():
-                    notes[method] = f"absent: no {', '.join(contender.absent())}"
-                elif contender.ours or name in suite:
-                    try:
-                        count = workloads.count_classes(truth)
-                        ari = scores.ari(truth, labels_of(contender, points, count, options.device))
-                    except Exception as error:  # One failure must not lose the other scores.
-                        notes[f"{method}, {mode}, {name}"] = f"scored 0 after {error!r}"
-                        ari, failed = 0.0, failed or contender.ours
-                    by_method.setdefault(method, {})[name] = ari
-    for mode, by_method in found.items():
-        _print_scores(MODES[mode], by_method | _recorded(options.data, mode), names, suite)
-    scoring = "over the reference's non-noise rows; a method's noise row is a cluster of its own"
-    tables.print_facts({"ARI": scoring, "Versions": machine.versions(), **notes})
+    halves = [options.half] if options.half else list(HALVES)
+    sets = [s for s in find_sets(options.data) if s.half in halves + [None] * options.large]
+    sets = [given for given in sets if given.suite in options.suites]
+    if not sets:
+        raise SystemExit(f"{options.data} holds no sets of {', '.join(options.suites)}.")
+    names = chosen([given.name for given in sets], options.only)
+    sets = [given for given in sets if given.name in names]
+    saved: dict[str, dict[str, float]] = {}
+    notes: dict[str, str] = {}
+    failures = []
+    for suite, title in SUITES.items():
+        if options.count and (own := [given for given in sets if given.suite == suite]):
+            found, failed = _score(options, own, notes)
+            failures.append(failed)
+            saved |= {", ".join([suite, *key]): by_set for key, by_set in found.items()}
+            found |= {} if options.peers else recorded_scores(options.data, suite)
+            _print_suite(title, found, own, options.count)
+    for name, print_table in diagnostics.TABLES.items():
+        if getattr(options, name):
+            print_table(sets, options.methods, options.device)
+    facts = {
+        "Scores": "over the reference's non-noise rows; a method's noise row is a cluster of its "
+        "own, but those of EVoC and UMAP + HDBSCAN join the nearest cluster",
+        "Best level": "the one of levels_, or of EVoC's layers, with the highest ARI",
+    }
+    tables.print_facts(facts | {"Versions": machine.versions()} | notes)
     if options.json:
-        options.json.write_text(json.dumps(found, indent=1))
-    if failed:
+        options.json.write_text(json.dumps(saved, indent=1))
+    if any(failures):
         raise SystemExit("Some of our fits failed; they are listed above.")

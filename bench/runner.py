@@ -30,6 +30,7 @@ def parser(suite: str, about: str | None, limit: float) -> argparse.ArgumentPars
     add("--quick", action="store_true", help="tiny sizes, to see that it runs")
     add("--no-peers", action="store_true", help="run no peer")
     add("--known-fastest", action="store_true", help="run only each row's first peer")
+    add("--processes", type=int, help="to take the median of (default: 3, or 1 with --quick)")
     add("--limit", type=float, default=limit, help=f"seconds for a peer's run (default: {limit:g})")
     add("--budget", type=float, help="seconds for everything; ours run first, then the peers")
     add("--reuse", type=Path, metavar="JSON", help="take peers' results from an earlier --json")
@@ -74,6 +75,7 @@ class Runner:
 
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
+        self.processes = options.processes or (1 if options.quick else 3)
         self.machine = machine.describe()
         self.deadline = time.monotonic() + (options.budget or float("inf"))
         self.results: dict[str, Result] = {}
@@ -110,7 +112,7 @@ class Runner:
         key = f"{contender.name} {json.dumps([contender.options, asdict(job)], sort_keys=True)}"
         if key not in self.results:
             result = self._reused(key) if not contender.ours else None
-            result = result or self._run(contender, job)
+            result = result or self._median(contender, job)
             self.keep(key, f"{contender.name} on {job}", result, contender.ours)
         return self.results[key]
 
@@ -139,6 +141,19 @@ class Runner:
         if result.seconds is not None:
             return replace(result, note="reused")
         return result if (result.limit or 0) >= self.options.limit else None
+
+    def _median(self, contender: Contender, job: Job) -> Result:
+        """The run of median time. One that gives no result is not tried again."""
+        runs: list[Result] = []
+        for _ in range(self.processes):
+            result = self._run(contender, job)
+            if result.seconds is None:
+                if runs and not result.note.startswith("failed"):  # only time ran out
+                    break
+                return result
+            runs.append(result)
+        runs.sort(key=lambda run: run.seconds or 0)
+        return replace(runs[len(runs) // 2], runs=len(runs))
 
     def _run(self, contender: Contender, job: Job) -> Result:
         if contender.absent():

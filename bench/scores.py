@@ -1,6 +1,9 @@
 """The quality that is printed beside every time."""
 
+from typing import Any
+
 import numpy as np
+import scipy.sparse
 
 _MOST_SCORED_ROWS = 2_000_000
 _CHUNK_ROWS = 50_000
@@ -21,13 +24,33 @@ def ari(truth: np.ndarray, labels: np.ndarray) -> float:
     return float(adjusted_rand_score(*comparable(truth[::step], labels[::step])))
 
 
-def recall(points: np.ndarray, indices: np.ndarray, k: int) -> float:
+def ami(truth: np.ndarray, labels: np.ndarray) -> float:
+    """Adjusted mutual information of `comparable` labels."""
+    from sklearn.metrics import adjusted_mutual_info_score
+
+    return float(adjusted_mutual_info_score(*comparable(truth, labels)))
+
+
+def _sparse_recall(points: Any, rows: np.ndarray, indices: np.ndarray, k: int) -> float:
+    from sklearn.metrics.pairwise import euclidean_distances
+
+    points, found = points.astype(np.float64), 0
+    for row, distances in zip(rows, euclidean_distances(points[rows], points), strict=True):
+        limit = np.partition(distances, k)[k] * (1 + 1e-6)
+        found += min(k, int((distances[np.setdiff1d(indices[row], [row, -1])] <= limit).sum()))
+    return found / (k * len(rows))
+
+
+def recall(points: Any, indices: np.ndarray, k: int) -> float:
     """Share of the k true neighbours in sampled rows' lists, by float64 brute force.
 
     A neighbour that ties with the k-th counts. A list may hold its own row, which does not.
     """
-    n_queries = min(len(points), int(np.clip(1e8 // len(points), 32, 256)))
-    rows = np.random.default_rng(0).choice(len(points), n_queries, replace=False)
+    n, is_sparse = points.shape[0], scipy.sparse.issparse(points)
+    n_queries = min(n, int(np.clip((1e7 if is_sparse else 1e8) // n, 32, 256)))
+    rows = np.random.default_rng(0).choice(n, n_queries, replace=False)
+    if is_sparse:
+        return _sparse_recall(points, rows, indices, k)
     centre = points[rows].mean(axis=0, dtype=np.float64)
     queries = points[rows] - centre
     nearest = np.empty((n_queries, 0))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bench import tables
 from bench.jobs import Contender, Job, Result
 from bench.runner import Runner
-from bench.worker import MOST_RUNS, REPEAT_SECONDS, WARM_ROWS
+from bench.worker import WARM_ROWS
 
 QUALITY_MARGIN = 0.01
 """A ratio counts only if our quality is no worse than the peer's less this."""
@@ -24,7 +24,12 @@ class Target:
     slowdown: float | None = None  # at most this many times a "peer" of our own
     seconds: float | None = None
     gigabytes: float | None = None
-    quality: float | None = None  # if given, it stands in for the peer's
+    quality: float | None = None  # for a search, it stands in for the peer's
+    reference: Job | None = None  # the peers' job, if it is another
+
+    def job_of(self, contender: Contender) -> Job:
+        """The job that our contender, or a peer, runs."""
+        return self.job if contender is self.ours else self.reference or self.job
 
     def goal(self) -> str:
         """What must hold, in words."""
@@ -48,8 +53,8 @@ def verdict(target: Target, ours: Result, peer: Result | None) -> str:
     if ours.seconds is None or ours.quality is None:
         return "open"
     needed = target.quality
-    if needed is None and target.speedup and peer and peer.quality is not None:
-        needed = peer.quality - QUALITY_MARGIN
+    if target.speedup and peer and peer.quality is not None and not (needed and target.job.search):
+        needed = max(needed or -1, peer.quality - QUALITY_MARGIN)
     missed = {
         "quality": needed is not None and ours.quality < needed,
         "time": bool(target.seconds and ours.seconds > target.seconds),
@@ -70,8 +75,15 @@ def shown_peers(runner: Runner, target: Target) -> Sequence[Contender]:
 
 
 def fastest_peer(runner: Runner, target: Target) -> tuple[str, Result | None]:
-    """The name and result of the fastest peer; without any, what became of each."""
-    results = {peer.name: runner.measure(peer, target.job) for peer in shown_peers(runner, target)}
+    """The name and result of the fastest peer; without any, what became of each.
+
+    Where a search must reach a recall, peers that miss it count only if all do.
+    """
+    shown = shown_peers(runner, target)
+    results = {peer.name: runner.measure(peer, target.job_of(peer)) for peer in shown}
+    if target.job.search and target.quality:
+        least = target.quality - QUALITY_MARGIN
+        results = {name: r for name, r in results.items() if (r.quality or 0) >= least} or results
     timed = {name: time for name, result in results.items() if (time := least_seconds(result))}
     if not timed:
         return "; ".join(f"{name}: {result.note}" for name, result in results.items()), None
@@ -97,7 +109,8 @@ def figures(result: Result) -> list[str]:
 
 def measure_targets(runner: Runner, targets: Sequence[Target]) -> None:
     """Run all that the targets need."""
-    runner.measure_all((c, t.job) for t in targets for c in (t.ours, *shown_peers(runner, t)))
+    pairs = ((c, t.job_of(c)) for t in targets for c in (t.ours, *shown_peers(runner, t)))
+    runner.measure_all(pairs)
 
 
 def print_targets(runner: Runner, title: str, targets: Sequence[Target]) -> None:
@@ -107,12 +120,13 @@ def print_targets(runner: Runner, title: str, targets: Sequence[Target]) -> None
         ours = runner.measure(target.ours, target.job)
         name, peer = fastest_peer(runner, target)
         job = f"{target.ours.name}, {runner.sized(target.job)}"
+        name += f", {runner.sized(target.reference)}" if target.reference else ""
         met = "not judged" if runner.options.quick else verdict(target, ours, peer)
         compared = ratio(ours, peer, inverse=bool(target.slowdown))
         row = [target.name, job, target.goal(), met, compared, *figures(ours), name]
         summary.append(row + (figures(peer) if peer else []))
         for contender in (target.ours, *shown_peers(runner, target)):
-            result = runner.measure(contender, target.job)
+            result = runner.measure(contender, target.job_of(contender))
             notes = tables.stages(result.stages) or (result.note if result.seconds else "")
             details.append([target.name, contender.name, *figures(result), result.runs, notes])
     measures = ["Time", "ARI or recall", "Peak memory"]
@@ -120,16 +134,15 @@ def print_targets(runner: Runner, title: str, targets: Sequence[Target]) -> None
     if targets:
         tables.print_table(title, [*header, "Its time", "Its quality", "Its memory"], summary)
         tables.print_table(
-            "Every contender", ["Name", "Contender", *measures, "Runs", "Stages"], details
+            "Every contender", ["Name", "Contender", *measures, "Processes", "Stages"], details
         )
 
 
 def print_conditions(runner: Runner, memory: str = "the whole process's resident peak") -> None:
     """The machine and the method of timing."""
     method = (
-        f"each contender in its own process, warmed on {WARM_ROWS:,} rows; the best of up to "
-        f"{MOST_RUNS} runs, repeated until they add up to {REPEAT_SECONDS:g} s, and "
-        "at least two of ours, whose first may compile"
+        f"a process is warmed on up to {WARM_ROWS:,} rows, and its first call at full size is "
+        f"timed; the median of {runner.processes} process(es) for each contender"
     )
     quality = f"a ratio counts if our ARI or recall is at least the peer's less {QUALITY_MARGIN}"
     tables.print_facts({**runner.machine, "Timing": method, "Memory": memory, "Quality": quality})

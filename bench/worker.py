@@ -11,7 +11,6 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +21,6 @@ from bench.forms import in_form
 from bench.jobs import Call, Contender, Job, Result
 
 WARM_ROWS = 3_000
-MOST_RUNS = 5
-REPEAT_SECONDS = 3.0
-"""A call is repeated until its runs add up to this."""
 
 
 def _load(job: Job) -> tuple[Any, np.ndarray]:
@@ -33,7 +29,9 @@ def _load(job: Job) -> tuple[Any, np.ndarray]:
             job.rows, job.columns, job.clusters, job.seed
         )
     else:
-        points, truth = workloads.stored(Path(job.data))
+        path = Path(job.data)
+        is_text = path.name == "text"
+        points, truth = workloads.text(path.parent) if is_text else workloads.stored(path)
         rows = np.sort(np.random.default_rng(job.seed).permutation(len(truth))[: job.rows])
         points, truth = points[rows], truth[rows]
     return in_form(points, truth, job.form)
@@ -88,34 +86,26 @@ def _on_host(output: Any) -> np.ndarray:
 
 
 def measure(contender: Contender, job: Job, limit: float | None) -> Result:
-    """Warm up on a small input, then take the best of a few runs. SIGALRM ends a slow one."""
-    small = replace(job, rows=min(job.rows, WARM_ROWS))
+    """Warm up on a small input, then time the first full call. SIGALRM ends a slow one."""
+    small = job.at_most(min(job.rows // 2, WARM_ROWS))
     _prepare(contender, small, _load(small)[0])()
     X, truth = _load(job)
     call = _prepare(contender, job, X)
 
-    # Ours compiles code that a small input does not reach, so its first full run is a warm-up too.
-    least_runs = 2 if contender.ours else 1
-    times: list[float] = []
     device_bytes: list[int] = []
-    stages: dict[str, float] = {}
-    while len(times) < least_runs or (len(times) < MOST_RUNS and sum(times) < REPEAT_SECONDS):
-        output = None
-        watched = job.device != "cpu" and not times
-        with _watch_device_memory(device_bytes) if watched else nullcontext():
-            signal.setitimer(signal.ITIMER_REAL, limit if limit and not times else 0)
-            start = time.perf_counter()
-            output = call()
-            times.append(time.perf_counter() - start)
-            signal.setitimer(signal.ITIMER_REAL, 0)
-        if times[-1] == min(times):
-            stages = dict(getattr(output, "timings_", {}))
+    with _watch_device_memory(device_bytes) if job.device != "cpu" else nullcontext():
+        signal.setitimer(signal.ITIMER_REAL, limit or 0)
+        start = time.perf_counter()
+        output = call()
+        seconds = time.perf_counter() - start
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    stages = dict(getattr(output, "timings_", {}))
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     peak = max(device_bytes, default=resident * (1 if sys.platform == "darwin" else 1024))
 
     found = _on_host(output)
     quality = scores.recall(X, found, job.k) if job.search else scores.ari(truth, found)
-    return Result(min(times), quality, peak, stages, len(times))
+    return Result(seconds, quality, peak, stages, 1)
 
 
 if __name__ == "__main__":

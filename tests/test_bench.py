@@ -28,6 +28,15 @@ def folder(tmp_path):
     (tmp_path / "peers.csv").write_text(
         "name,n,d,c,a,b_auto\ntoy/jain,90,2,2,0.5,\ntoy/other,90,2,2,0.7,0.1\n"
     )
+    for suite in "embeddings", "graphs":
+        (tmp_path / suite).mkdir()
+        columns = "name,n,c,p_ari,p_auto_ari,p_best_layer_ari,p_ami"
+        (tmp_path / suite / "peers.csv").write_text(f"{columns}\na_minilm,9,2,0.1,0.2,0.3,0.4\n")
+    points, labels = workloads.manifold(200, 16, 2)
+    rows = {"X": (100 * points).astype(np.int8), "scale": 0.01, "offset": np.ones(16)}
+    np.savez(tmp_path / "embeddings/a_minilm", y=labels - 1, **rows)
+    ends = np.argwhere(np.triu(labels[:, None] == labels, 1))[::3]
+    np.savez(tmp_path / "graphs/a_minilm", y=labels - 1, edges=ends, weights=np.ones(len(ends)))
     return tmp_path
 
 
@@ -64,6 +73,8 @@ def test_a_ratio_counts_only_with_the_quality_and_a_finished_peer():
     assert verdict(target, replace(mine, quality=0.88), peer) == "missed: quality"
     assert verdict(target, Result(2.0, 0.9, 10**10), peer) == "missed: memory, ratio"
     assert verdict(target, mine, None) == verdict(target, mine, Result(limit=99)) == "open"
+    assert verdict(replace(target, quality=0.9), mine, peer) == "missed: quality"
+    assert verdict(replace(target, quality=0.8), mine, Result(11.0, 0.95)) == "missed: quality"
     within = replace(target, speedup=None, slowdown=1.1)
     assert verdict(within, mine, Result(0.95, 1.0)) == "met"
     assert verdict(within, mine, Result(0.85, 1.0)) == "missed: ratio"
@@ -87,12 +98,62 @@ def test_ari_drops_the_references_noise_and_splits_the_methods():
     assert scores.ari(truth, np.array([0, 0, -1, -1, 1])) == pytest.approx(4 / 7)
 
 
+def tables_of(text):
+    return {part.partition("\n")[0]: rows_of(part)[2:] for part in text.split("### ")[1:]}
+
+
 def test_quality(folder, capsys):
-    main(["quality", str(folder), "--methods", "SpectralClustering"])
-    rows = rows_of(capsys.readouterr().out)
-    assert rows[0] == ["Set", "SpectralClustering", "a (peers.csv)"]
-    assert [row[1:] for row in rows[4:7]] == [["1.000", x] for x in ("0.600", "0.500", "0.700")]
-    assert rows[-3][2] == "0.100 (1 sets)"
+    main(["quality", str(folder), "--methods", "SpectralClustering", "--stability"])
+    found = tables_of(capsys.readouterr().out)
+    for suite in "Shapes and tables", "Embeddings", "Graphs":
+        own = [row for row in found[f"{suite}: means"] if row[1] == "SpectralClustering"]
+        assert [(row[2], row[5]) for row in own] == [("1.000", "1.000")] * 3
+        assert found[f"{suite}: the count after dropping 2% of the rows"][0][1:] == ["2", "2 to 2"]
+    given, auto = (row[2:5] for row in found["Shapes and tables: means"] if "csv" in row[1])
+    assert given == ["0.600", "0.500", "0.700"] and auto == ["0.100 (1 sets)", "", "0.100"]
+    recorded = [(row[2], row[5]) for row in found["Graphs: means"] if "csv" in row[1]]
+    assert recorded == [("0.100", "0.400"), ("0.200", ""), ("0.300", "")]
+
+
+def test_a_half_leaves_the_other_sets_unread(folder, capsys):
+    (folder / "toy/other.data.gz").write_text("")
+    main(["quality", str(folder), "--half", "first", "--suites", "shapes", "--count", "given"])
+    [row] = tables_of(capsys.readouterr().out)["Shapes and tables, count given: ARI"]
+    assert row == ["toy/jain", *["1.000"] * 5, "0.500"]
+
+
+def test_the_noise_table(folder, capsys, monkeypatch):
+    monkeypatch.setattr(peers, "FAST_HDBSCAN", Contender("x", print, needs=("no_such",)))
+    points, labels = workloads.stored(folder / "toy/jain")
+    np.savetxt(folder / "toy/jain.data.gz", np.vstack([points, [[90, -90]]]))
+    np.savetxt(folder / "toy/jain.labels0.gz", [0, *labels[1:], 0], fmt="%d")
+    main(["quality", str(folder), "--methods", "MChameleon", "--noise", "--count"])
+    scored, clean = tables_of(capsys.readouterr().out).values()
+    assert scored == [["toy/jain", "0.667"], ["**mean**", "0.667"]]
+    assert max(float(row[1].rstrip("%")) for row in clean) < 2
+
+
+def test_the_workloads_are_as_defined(folder):
+    rows, labels = workloads.topics(8000, 32)
+    np.testing.assert_allclose(np.linalg.norm(rows, axis=1), 1, rtol=1e-5)
+    assert np.bincount(labels)[1] / np.bincount(labels)[91:111].mean() == pytest.approx(10, 0.2)
+    assert set(np.bincount(workloads.faces(500)[1])[1:]) == {10}
+    graph, labels = workloads.network(20_000, clusters=20)
+    sources, targets = graph.nonzero()
+    assert not (graph != graph.T).nnz and graph.nnz / 20_000 == pytest.approx(20, 0.03)
+    assert (labels[sources] != labels[targets]).mean() == pytest.approx(0.2, 0.1)
+    assert workloads.text(folder)[0].shape == (200, 16)
+    words = workloads.tfidf(300)[0]
+    lists = np.argsort(-(words @ words.T).toarray(), axis=1)
+    assert scores.recall(words, lists[:, :6], 5) == 1
+    assert scores.recall(words, lists[:, :5], 5) == 0.8
+
+
+def test_a_time_is_the_median_of_the_processes(monkeypatch):
+    runs = iter([Result(9.0, 0.1), Result(1.0, 0.2), Result(2.0, 0.3)])
+    monkeypatch.setattr(runner.Runner, "_run", lambda *_: next(runs))
+    measure = runner.Runner(runner.parser("cpu", "", 60).parse_args([])).measure
+    assert measure(ours.fit(), Job("grid", 10)) == Result(2.0, 0.3, runs=3)
 
 
 def test_papers(folder, capsys):
@@ -108,5 +169,16 @@ def test_the_sweep_and_the_scaling_plot(tmp_path, capsys):
     main(["wide", "--quick", "--no-peers", "--only", "search-ties"])
     [_, _, row] = rows_of(capsys.readouterr().out)
     assert (row[0], row[3]) == ("search-ties", "1.000")
-    main(["scaling", "--rows", "300", "--only", "Spectral", "--plot", str(tmp_path / "a.png")])
+    main(
+        [
+            "scaling",
+            "--quick",
+            "--rows",
+            "300",
+            "--only",
+            "Spectral",
+            "--plot",
+            str(tmp_path / "a.png"),
+        ]
+    )
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
