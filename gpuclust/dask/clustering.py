@@ -47,8 +47,8 @@ def _answer(rule: Rule, rows: np.ndarray, locator: Locator, device: str) -> np.n
         return backend.to_host(rule(locator.on(backend), labels, given))
 
 
-def _describe(model: GraphClusterer) -> tuple[int, int]:
-    return model.n_clusters_, len(model.get_fit().model.vertices)
+def _describe(model: GraphClusterer) -> tuple[int, list[int], int]:
+    return model.n_clusters_, model.levels_, len(model.get_fit().model.vertices)
 
 
 def _answers(rule: Rule, partitions: Partitions, locator: Task, device: str) -> list[Task]:
@@ -78,6 +78,8 @@ class DistributedClustering(storage.PickledByName, ClusterMixin, BaseEstimator):
     mode_ : {"exact", "representatives"}
         Whether the graph was built on all rows.
     n_clusters_ : int
+    levels_ : list of int
+        The estimator's counts worth a look.
     n_vertices_ : int
         The distinct rows in the graph.
     estimator_ : estimator
@@ -153,7 +155,7 @@ class DistributedClustering(storage.PickledByName, ClusterMixin, BaseEstimator):
             rows, weights = draw_representatives(partitions.blocks, seen.n_rows, plan)
         fitted = fit_on_cluster(estimator, rows, weights)
         model, locator = keep([fitted, task(_locator, fitted)])
-        self.n_clusters_, self.n_vertices_ = task(_describe, model).compute()
+        self.n_clusters_, self.levels_, self.n_vertices_ = task(_describe, model).compute()
 
         if exact:
             [labels] = keep([task(getattr, model, "labels_")])
