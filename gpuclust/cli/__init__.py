@@ -48,10 +48,11 @@ def _run(arguments: argparse.Namespace) -> None:
 
     from gpuclust.cli.check import check
     from gpuclust.cli.cluster import cluster
+    from gpuclust.cli.predict import predict
     from gpuclust.cli.sql import describe_failure
 
     try:
-        {"check": check, "cluster": cluster}[arguments.command](arguments)
+        {"check": check, "cluster": cluster, "predict": predict}[arguments.command](arguments)
     except duckdb.Error as error:
         raise ValueError(describe_failure(error)) from None
 

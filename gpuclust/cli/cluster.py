@@ -4,28 +4,17 @@ import argparse
 import glob
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-import gpuclust
-from gpuclust.cli import files, output, summary
-from gpuclust.cli.arguments import METHODS
-from gpuclust.cli.columns import choose_columns
-from gpuclust.cli.picture import check_plot, write_plot
-from gpuclust.cli.points import read_points, read_truth
-from gpuclust.cli.reading import read_table
-from gpuclust.cli.sql import connect
-from gpuclust.cli.table import counted
-
-
-def make_estimator(arguments: argparse.Namespace) -> Any:
-    """The method's estimator, with its own default wherever the user gave nothing."""
-    if arguments.method == "chameleon" and arguments.clusters in (None, "auto"):
-        raise ValueError("--method chameleon needs the number of clusters: give --clusters N.")
-    given = {"n_clusters": arguments.clusters, "metric": arguments.metric}
-    parameters = {name: value for name, value in given.items() if value is not None}
-    return getattr(gpuclust, METHODS[arguments.method])(device=arguments.device, **parameters)
+from gpuclust.cli import files, method, model_file, output, summary
+from gpuclust.cli.columns import Choice, choose_columns
+from gpuclust.cli.picture import write_plot
+from gpuclust.cli.points import Points, read_cells, read_truth, select_rows
+from gpuclust.cli.reading import open_table
+from gpuclust.cli.table import Table
+from gpuclust.cli.units import compare_units
 
 
 def _is_partitioned(arguments: argparse.Namespace) -> bool:
@@ -35,48 +24,67 @@ def _is_partitioned(arguments: argparse.Namespace) -> bool:
     return bool(on_dask or path.is_dir() or is_glob)
 
 
+class _Prepared(NamedTuple):
+    choice: Choice
+    points: Points
+    metric: str
+    reason: str  # for the metric
+    fills: bool  # empty numbers are left to the metric
+
+
+def _prepare(arguments: argparse.Namespace, table: Table, own: str) -> _Prepared:
+    """Choose the columns, the metric and the rows. ``own`` is the method's metric."""
+    given = arguments.metric
+    no_categories = None if given in (None, "mixed") else "categories, which need --metric mixed"
+    choice = choose_columns(
+        table, arguments.columns, arguments.truth, arguments.decimal, no_categories
+    )
+    points = read_cells(table, choice)
+    units = compare_units(points.numbers, points.owners)
+    if units.kind and not given and not arguments.columns:
+        choice = choice.without_categories(f"categories beside {units.kind}")
+        points = points._replace(categories={})
+    metric, reason = method.choose_metric(given, own, "mixed", points.features, units)
+    fills = given == "mixed" or bool(points.categories)
+    points = select_rows(table, points, arguments.skip_incomplete, fills)
+    return _Prepared(choice, points, metric, reason, fills)
+
+
 def _cluster_file(arguments: argparse.Namespace, estimator: Any) -> None:
     source = Path(arguments.file)
     destination = arguments.output or output.default_output(source)
-    with connect() as connection:
-        text = {name: getattr(arguments, name) for name in ("separator", "header", "encoding")}
-        table = read_table(connection, source, keep_empty=arguments.skip_incomplete, **text)
+    with open_table(arguments) as table:
         files.check_destination(destination, [source], output.TABLE_SUFFIXES)
-        if arguments.plot:
-            check_plot(arguments.plot, [source])
-        choice = choose_columns(table, arguments.columns, arguments.truth, arguments.decimal)
-        rows, complete = read_points(table, choice, arguments.skip_incomplete)
-        truth = None if choice.truth is None else read_truth(table, choice.truth)[complete]
+        output.check_side_outputs(arguments, destination, [source])
+        choice, points, metric, reason, fills = _prepare(arguments, table, estimator.metric)
+        truth = None if choice.truth is None else read_truth(table, choice.truth)[points.kept]
 
         start = time.perf_counter()
-        labels = estimator.fit(rows).labels_
+        labels = estimator.set_params(metric=metric).fit(points.for_metric(metric)).labels_
         seconds = time.perf_counter() - start
 
-        all_labels = np.full(len(complete), output.NO_CLUSTER, np.int32)
-        all_labels[complete] = labels
-        name = output.write_table(table, choice, all_labels, source, destination)
-
-    lines = [("Rows", f"{len(complete):,}")]
-    skipped = list(table.notes)
-    if not complete.all():
-        skipped.append(f"{counted(len(complete) - len(rows), 'incomplete row')}, given no cluster")
-    if skipped:
-        lines.append(("Skipped", "; ".join(skipped)))
-    lines += summary.describe_columns(choice)
-    sizes = np.bincount(labels).tolist()
-    lines += summary.describe_fit(sizes, type(estimator).__name__, estimator.device_, seconds)
-    if truth is not None:
-        lines += summary.describe_scores(truth, labels)
-    what = "the labels alone" if destination.suffix.lower() == ".npy" else f"with column {name!r}"
-    summary.print_summary([*lines, ("Wrote", f"{destination}, {what}")])
+        lines = [
+            *summary.describe_rows(table, points),
+            *summary.describe_columns(choice),
+            ("Metric", f"{metric}: {reason}" if reason else metric),
+            *summary.describe_sizes(np.bincount(labels + 1)),
+            *summary.describe_clusters(points, labels),
+            *summary.describe_fit(arguments, estimator, metric, seconds),
+            *([] if truth is None else summary.describe_scores(truth, labels)),
+        ]
+        wrote = output.write_table(table, choice, points.kept, labels, source, destination)
+    summary.print_summary([*lines, ("Wrote", wrote)])
+    if arguments.save_model:
+        model_file.save(estimator, points.features, len(table.names), fills, arguments.save_model)
+        summary.print_summary([("Model", str(arguments.save_model))])
     if arguments.plot:
-        write_plot(rows, labels, arguments.plot)
+        write_plot(points.for_metric(metric), labels, arguments.plot)
         summary.print_summary([("Plot", str(arguments.plot))])
 
 
 def cluster(arguments: argparse.Namespace) -> None:
     """Run the subcommand."""
-    estimator = make_estimator(arguments)
+    estimator = method.make_estimator(arguments)
     if _is_partitioned(arguments):
         from gpuclust.cli.partitioned import cluster_partitions  # needs the dask extra
 

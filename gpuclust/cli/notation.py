@@ -1,6 +1,7 @@
-"""How a text file spells its numbers: 1234.5, 1234,5, 1,234.5 or 1.234,5."""
+"""How a file spells its cells. A number may be 1234.5, 1234,5, 1,234.5 or 1.234,5."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -28,6 +29,11 @@ _DECORATION = re.compile(r"[$€£¥%°()]|^'|-$|(?<=[0-9]) [^\W\d_]{1,3}$")
 def is_missing(cell: str) -> bool:
     """Whether a cell stands for no value."""
     return cell.strip(_BLANKS).lower() in MISSING
+
+
+def folded(text: str) -> str:
+    """Text without the differences that typing makes: letter case, blanks, Unicode forms."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def looks_numeric(cell: str) -> bool:

@@ -18,20 +18,24 @@ from gpuclust.dask import DistributedClustering  # first, to name the extra if D
 # isort: split
 from distributed import Client, KilledWorker
 
-from gpuclust.cli import files, output, pieces, summary
+from gpuclust.cli import files, method, model_file, output, pieces, summary
 from gpuclust.cli.columns import choose_columns
-from gpuclust.cli.picture import check_plot, write_plot
+from gpuclust.cli.picture import write_plot
 from gpuclust.cli.pieces import Piece, Reading, Written
+from gpuclust.cli.points import Points
 from gpuclust.cli.sql import connect
 from gpuclust.cli.table import PARQUET_SUFFIXES, counted, read_parquet
+from gpuclust.cli.units import compare_units
 from gpuclust.dask.local import local_cluster
 from gpuclust.dask.tasks import as_array, constant, fetch, task
 
 SCORED_ROWS = 2_000_000
 PLOTTED_VALUES = 20_000_000
-"""Scores and plots are made on the client, from a sample that these two bound."""
+DESCRIBED_VALUES = 2_000_000
+"""Scores, plots and descriptions are made on the client, from samples that these bound."""
 
 _WAIT_SECONDS = 60
+_SAMPLED_PIECES = 4
 
 
 def _destination(arguments: argparse.Namespace, root: Path, paths: list[Path]) -> Path:
@@ -58,10 +62,16 @@ def _plan(
             raise ValueError("A file has the name of another's numbered piece. Rename one of them.")
         filled = list(dict.fromkeys(piece.path for piece in parts))
         table = read_parquet(connection, filled)
-        choice = choose_columns(table, arguments.columns, arguments.truth, arguments.decimal)
+        choice = choose_columns(
+            table,
+            arguments.columns,
+            arguments.truth,
+            arguments.decimal,
+            "categories, not used on Dask",
+        )
         pieces.check_schemas(table, choice, filled)
-        width = pieces.count_coordinates(table, choice)
-    return parts, Reading(table.names, choice, width, arguments.skip_incomplete)
+        owners = pieces.coordinate_owners(table, choice)
+    return parts, Reading(table.names, choice, owners, arguments.skip_incomplete)
 
 
 @contextmanager
@@ -84,6 +94,12 @@ def _workers(arguments: argparse.Namespace) -> Iterator[str]:
             raise RuntimeError(f"The Dask cluster was lost: {error}") from None
 
 
+def _sample_rows(parts: list[Piece], reading: Reading) -> np.ndarray:
+    """Rows from a few pieces, spread over the table, which may be sorted."""
+    chosen = np.unique(np.linspace(0, len(parts) - 1, _SAMPLED_PIECES).round().astype(int))
+    return np.concatenate([pieces.read_piece(parts[i], reading) for i in chosen])
+
+
 def _write_or_report(*arguments: Any) -> Written | Exception:
     """A raised error would have the folder removed while other tasks still write into it."""
     try:
@@ -93,7 +109,7 @@ def _write_or_report(*arguments: Any) -> Written | Exception:
 
 
 def _write(
-    parts: list[Piece], reading: Reading, labels: Any, folder: Path, share: float, plot: bool
+    parts: list[Piece], reading: Reading, labels: Any, folder: Path, shares: tuple[float, float]
 ) -> list[Written]:
     shared = constant(reading)
     with files.atomic(folder) as scratch:
@@ -103,7 +119,7 @@ def _write(
             path.mkdir(parents=True, exist_ok=True)
         pairs = zip(parts, labels.to_delayed(optimize_graph=False), strict=True)
         written = fetch(
-            [task(_write_or_report, p, shared, own, scratch, share, plot) for p, own in pairs]
+            [task(_write_or_report, p, shared, own, scratch, shares) for p, own in pairs]
         )
         for outcome in written:
             if isinstance(outcome, Exception):
@@ -127,18 +143,26 @@ def cluster_partitions(arguments: argparse.Namespace, estimator: Any) -> None:
     """Fit ``estimator`` to Parquet files, and write them to a new folder with their clusters."""
     root, paths = pieces.find_files(arguments.file)
     folder = _destination(arguments, root, paths)
-    if arguments.plot:
-        check_plot(arguments.plot, paths)
+    output.check_side_outputs(arguments, folder, paths)
     parts, reading = _plan(arguments, root, paths)
     n_rows = sum(piece.stop - piece.start for piece in parts)
-    is_single = all("::FLOAT" in feature.number for feature in reading.choice.features)
+    width = len(reading.owners)
+    if arguments.metric == "mixed":
+        raise ValueError("--metric mixed takes one file. On Dask, give --metric standardized.")
+    metric, reason = method.choose_metric(
+        arguments.metric,
+        estimator.metric,
+        "standardized",
+        reading.owners,
+        compare_units(_sample_rows(parts, reading), reading.owners),
+    )
+    is_single = all("::FLOAT" in feature.sql for feature in reading.choice.features)
     shared = constant(reading)
     blocks = [task(pieces.read_piece, piece, shared) for piece in parts]
-    X = as_array(blocks, [math.nan] * len(parts), "f4" if is_single else "f8", reading.width)
-    sampled = 0 if reading.choice.truth is None else SCORED_ROWS
-    if arguments.plot:
-        sampled = min(SCORED_ROWS, PLOTTED_VALUES // reading.width)
-    model = DistributedClustering(estimator)
+    X = as_array(blocks, [math.nan] * len(parts), "f4" if is_single else "f8", width)
+    scored = 0 if reading.choice.truth is None else SCORED_ROWS
+    shown = min(SCORED_ROWS, (PLOTTED_VALUES if arguments.plot else DESCRIBED_VALUES) // width)
+    model = DistributedClustering(estimator.set_params(metric=metric))
     if arguments.max_vertices:
         model.set_params(max_vertices=arguments.max_vertices)
 
@@ -146,24 +170,34 @@ def cluster_partitions(arguments: argparse.Namespace, estimator: Any) -> None:
         start = time.perf_counter()
         labels = model.fit_predict(X)
         seconds = time.perf_counter() - start
-        written = _write(parts, reading, labels, folder, sampled / n_rows, bool(arguments.plot))
+        written = _write(parts, reading, labels, folder, (scored / n_rows, shown / n_rows))
+        if arguments.save_model:
+            model_file.save(
+                model.estimator_, reading.owners, len(reading.names), False, arguments.save_model
+            )
 
-    sizes = np.zeros(model.n_clusters_, np.int64)
+    sizes = np.zeros(model.n_clusters_ + 1, np.int64)
     for part in written:
         sizes[: len(part.sizes)] += part.sizes
     lines = [("Rows", f"{n_rows:,} in {counted(len(paths), 'file')}")]
     if skipped := n_rows - int(sizes.sum()):
         lines.append(("Skipped", f"{counted(skipped, 'incomplete row')}, given no cluster"))
     lines += summary.describe_columns(reading.choice)
-    lines += summary.describe_fit(sizes.tolist(), type(estimator).__name__, model.device_, seconds)
+    lines.append(("Metric", f"{metric}: {reason}" if reason else metric))
+    lines += summary.describe_sizes(sizes)
+    rows = np.concatenate([part.shown_rows for part in written])
+    shown_labels = np.concatenate([part.shown_labels for part in written])
+    lines += summary.describe_clusters(Points(rows, reading.owners, {}, np.empty(0)), shown_labels)
+    lines += summary.describe_fit(arguments, model, metric, seconds)
     graph = "all rows" if model.mode_ == "exact" else counted(model.n_vertices_, "representative")
     lines.append(("Dask", f"{workers}; the graph holds {graph}"))
     if reading.choice.truth is not None:
         lines += _describe_sample(written, int(sizes.sum()))
     column = output.unused_name(reading.names)
     lines.append(("Wrote", f"{folder}, {counted(len(parts), 'file')} with column {column!r}"))
+    if arguments.save_model:
+        lines.append(("Model", str(arguments.save_model)))
     summary.print_summary(lines)
     if arguments.plot:
-        rows = np.concatenate([part.rows for part in written])
-        write_plot(rows, np.concatenate([part.labels for part in written]), arguments.plot)
+        write_plot(rows, shown_labels, arguments.plot)
         summary.print_summary([("Plot", str(arguments.plot))])

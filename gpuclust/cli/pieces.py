@@ -14,8 +14,8 @@ from dask.utils import natural_sort_key
 from duckdb import DuckDBPyConnection
 
 from gpuclust.cli import output
-from gpuclust.cli.columns import Choice
-from gpuclust.cli.points import EmptyColumn, NoCompleteRow, Points, read_points, read_truth
+from gpuclust.cli.columns import Choice, Feature
+from gpuclust.cli.points import EmptyColumn, NoCompleteRow, read_cells, read_truth, select_rows
 from gpuclust.cli.sql import connect, identifier, path_literal
 from gpuclust.cli.table import PARQUET_SUFFIXES, Table, counted
 
@@ -37,17 +37,18 @@ class Reading(NamedTuple):
 
     names: list[str]
     choice: Choice
-    width: int  # coordinates per row
+    owners: list[Feature]  # per coordinate
     skip_incomplete: bool
 
 
 class Written(NamedTuple):
     """What the summary needs of a piece."""
 
-    sizes: np.ndarray  # of the clusters
-    labels: np.ndarray  # of a sample of the clustered rows, as are the next two
+    sizes: np.ndarray  # of the noise, and then of each cluster
+    labels: np.ndarray  # of the clustered rows that are scored
     truth: np.ma.MaskedArray
-    rows: np.ndarray  # no columns, unless they are to be plotted
+    shown_labels: np.ndarray  # of those that are described or plotted
+    shown_rows: np.ndarray
 
 
 def find_files(pattern: str) -> tuple[Path, list[Path]]:
@@ -109,7 +110,7 @@ def check_schemas(table: Table, choice: Choice, paths: Sequence[Path]) -> None:
             raise ValueError(f"Only one of {paths[0]} and {path} has the column {odd[0]!r}.")
         for feature in choice.features:
             first, other = table.types[feature.position], types[table.names[feature.position]]
-            is_widened = feature.number.endswith("::DOUBLE") and other != "VARCHAR"
+            is_widened = feature.sql.endswith("::DOUBLE") and other != "VARCHAR"
             if other != first and not is_widened:
                 raise ValueError(
                     f"Column {feature.name!r} is {first} in {paths[0]} and {other} in {path}. "
@@ -117,16 +118,16 @@ def check_schemas(table: Table, choice: Choice, paths: Sequence[Path]) -> None:
                 )
 
 
-def count_coordinates(table: Table, choice: Choice) -> int:
-    """The width of the rows: a column of lists gives as many as its first list holds."""
-    width = 0
+def coordinate_owners(table: Table, choice: Choice) -> list[Feature]:
+    """The column of each coordinate: one of lists gives as many as its first list holds."""
+    owners = []
     for feature in choice.features:
-        length = f"len({feature.number})" if feature.is_list else "1"
+        length = f"len({feature.sql})" if feature.kind == "list" else "1"
         found = table.fetch(f"SELECT {length} FROM input WHERE {length} > 0 LIMIT 1")
         if not found:
             raise ValueError(f"Column {feature.name!r} is empty. Give --columns without it.")
-        width += found[0][0]
-    return width
+        owners += [feature] * found[0][0]
+    return owners
 
 
 def _source(path: Path, options: str = "") -> str:
@@ -145,13 +146,15 @@ def _open(piece: Piece, names: list[str]) -> Iterator[Table]:
         yield Table(connection, names)
 
 
-def _points(table: Table, piece: Piece, reading: Reading) -> Points:
+def _points(table: Table, piece: Piece, reading: Reading) -> tuple[np.ndarray, np.ndarray]:
+    """The coordinates of the complete rows, and which those are."""
     try:
-        return read_points(table, reading.choice, reading.skip_incomplete)
+        points = select_rows(table, read_cells(table, reading.choice), reading.skip_incomplete)
+        return points.numbers, points.kept
     except ValueError as error:
         # A whole table with no complete row is an error. One piece of it may well have none.
         if reading.skip_incomplete and isinstance(error, NoCompleteRow):
-            return Points(np.empty((0, reading.width)), np.zeros(piece.stop - piece.start, bool))
+            return np.empty((0, len(reading.owners))), np.zeros(piece.stop - piece.start, bool)
         origin = f", counting from its row {piece.start + 1:,}" if piece.start else ""
         raise ValueError(f"In {piece.path}{origin}: {error}") from None
 
@@ -159,7 +162,7 @@ def _points(table: Table, piece: Piece, reading: Reading) -> Points:
 def read_piece(piece: Piece, reading: Reading) -> np.ndarray:
     """The coordinates of a piece's complete rows."""
     with _open(piece, reading.names) as table:
-        return _points(table, piece, reading).rows
+        return _points(table, piece, reading)[0]
 
 
 def _truth(table: Table, position: int | None, n_rows: int) -> np.ma.MaskedArray:
@@ -172,17 +175,18 @@ def _truth(table: Table, position: int | None, n_rows: int) -> np.ma.MaskedArray
 
 
 def write_piece(
-    piece: Piece, reading: Reading, labels: np.ndarray, folder: Path, share: float, plot: bool
+    piece: Piece, reading: Reading, labels: np.ndarray, folder: Path, shares: tuple[float, float]
 ) -> Written:
-    """Write a piece with the ``labels`` of its complete rows, and sample a ``share`` of those."""
+    """Write a piece with the ``labels`` of its complete rows, and sample those.
+
+    ``shares`` are those to score, and to describe or plot.
+    """
     with _open(piece, reading.names) as table:
-        rows, complete = np.empty((len(labels), 0)), np.ones(len(labels), bool)
-        if plot or len(labels) < piece.stop - piece.start:
-            rows, complete = _points(table, piece, reading)
-        all_labels = np.full(len(complete), output.NO_CLUSTER, np.int32)
-        all_labels[complete] = labels
-        output.write_table(table, reading.choice, all_labels, piece.path, folder / piece.name)
+        rows, complete = _points(table, piece, reading)
+        output.write_table(table, reading.choice, complete, labels, piece.path, folder / piece.name)
         truth = _truth(table, reading.choice.truth, len(complete))[complete]
-    picks = np.random.default_rng(list(os.fsencode(piece.name))).random(len(labels)) < share
-    kept = rows[picks] if plot else np.empty((0, 0))
-    return Written(np.bincount(labels), labels[picks], truth[picks], kept)
+    draws = np.random.default_rng(list(os.fsencode(piece.name))).random(len(labels))
+    scored, shown = draws < shares[0], draws < shares[1]
+    return Written(
+        np.bincount(labels + 1), labels[scored], truth[scored], labels[shown], rows[shown]
+    )

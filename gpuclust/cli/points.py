@@ -1,15 +1,17 @@
 """The chosen columns of a table as arrays, with every cell that is no number accounted for."""
 
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuclust.cli.columns import Choice, Feature
-from gpuclust.cli.notation import looks_numeric, missing
+from gpuclust.cli.notation import folded, looks_numeric, missing
+from gpuclust.cli.sql import literal
 from gpuclust.cli.table import Table, counted
 
 _COLUMNS_PER_QUERY = 64
+_TOTALS_FROM = 10  # rows; among fewer, the last could be the sum of the others by chance
 
 
 class NoCompleteRow(ValueError):
@@ -21,10 +23,31 @@ class EmptyColumn(ValueError):
 
 
 class Points(NamedTuple):
-    """The rows that can be clustered."""
+    """Rows of a table, in the columns that are clustered on."""
 
-    rows: np.ndarray  # real (complete rows, coordinates)
-    complete: np.ndarray  # bool per row of the table
+    numbers: np.ndarray  # real (rows, coordinates), NaN where a cell is empty
+    owners: list[Feature]  # per coordinate
+    categories: dict[Feature, np.ndarray]  # of str, None where a cell is empty
+    kept: np.ndarray  # bool per row of the table
+
+    @property
+    def features(self) -> list[Feature]:
+        """That of each coordinate, and then those of categories."""
+        return [*self.owners, *self.categories]
+
+    def by_name(self, rows: Any = slice(None), lists: bool = True) -> dict[str, np.ndarray]:
+        """Each coordinate and each column of categories, under a name of its own."""
+        columns: dict[str, np.ndarray] = {}
+        arrays = [*self.numbers[rows].T, *(values[rows] for values in self.categories.values())]
+        for i, (feature, values) in enumerate(zip(self.features, arrays, strict=True)):
+            if lists or feature.kind != "list":
+                is_plain = feature.kind != "list" and feature.name not in columns
+                columns[feature.name if is_plain else f"{feature.name} [{i + 1}]"] = values
+        return columns
+
+    def for_metric(self, metric: str) -> Any:
+        """What an estimator with this metric is given."""
+        return self.by_name() if metric == "mixed" else self.numbers
 
 
 def _fetch(table: Table, expressions: list[str]) -> list[np.ndarray]:
@@ -35,7 +58,7 @@ def _fetch(table: Table, expressions: list[str]) -> list[np.ndarray]:
 
 def _vectors(table: Table, feature: Feature) -> np.ndarray:
     """A column of lists as a matrix; a NULL list is a row of NaN."""
-    [lengths] = _fetch(table, [f"len({feature.number})"])
+    [lengths] = _fetch(table, [f"len({feature.sql})"])
     present = ~np.ma.getmaskarray(lengths)
     distinct = np.unique(np.ma.compressed(lengths))
     if not len(distinct):
@@ -45,7 +68,7 @@ def _vectors(table: Table, feature: Feature) -> np.ndarray:
             f"The lists of column {feature.name!r} must have one length from 1, "
             f"and have {distinct[:5].tolist()}. Give --columns without it."
         )
-    [values] = _fetch(table, [f"unnest({feature.number})"])
+    [values] = _fetch(table, [f"unnest({feature.sql})"])
     matrix = np.full((len(lengths), distinct[0]), np.nan, values.dtype)
     matrix[present] = np.ma.filled(values, np.nan).reshape(-1, distinct[0])
     return matrix
@@ -53,11 +76,11 @@ def _vectors(table: Table, feature: Feature) -> np.ndarray:
 
 def _blocks(table: Table, features: list[Feature]) -> list[np.ndarray]:
     """Each feature as a real (rows, width) array, NaN where a cell is no number."""
-    scalars = [feature for feature in features if not feature.is_list]
-    blocks = {f: _vectors(table, f) for f in features if f.is_list}
+    scalars = [feature for feature in features if feature.kind != "list"]
+    blocks = {f: _vectors(table, f) for f in features if f.kind == "list"}
     for start in range(0, len(scalars), _COLUMNS_PER_QUERY):
         batch = scalars[start : start + _COLUMNS_PER_QUERY]
-        columns = _fetch(table, [feature.number for feature in batch])
+        columns = _fetch(table, [feature.sql for feature in batch])
         blocks.update(
             (f, np.ma.filled(c, np.nan)[:, None]) for f, c in zip(batch, columns, strict=True)
         )
@@ -68,7 +91,7 @@ def _refuse_strays(table: Table, feature: Feature, block: np.ndarray) -> None:
     """Raise at a cell that is neither a finite number nor empty."""
     column = f"c{feature.position}"
     stray = np.isinf(block).any(axis=1)
-    if not feature.is_list:
+    if feature.kind != "list":
         stray |= np.isnan(block[:, 0]) & ~_fetch(table, [missing(column)])[0]
     if not stray.any():
         return
@@ -83,33 +106,71 @@ def _refuse_strays(table: Table, feature: Feature, block: np.ndarray) -> None:
     )
 
 
-def read_points(table: Table, choice: Choice, skip_incomplete: bool = False) -> Points:
-    """The coordinates. A row with an empty cell is an error, unless it may be skipped."""
-    features = choice.features
-    if table.array is None:
-        blocks = _blocks(table, features)
-        rows = np.hstack(blocks)
-    else:
-        whole = len(features) == table.array.shape[1]
-        rows = table.array if whole else table.array[:, [f.position for f in features]]
-        blocks = np.hsplit(rows, len(features))
-    complete = np.isfinite(rows).all(axis=1)
-    if complete.all():
-        return Points(rows, complete)
+def _categories(table: Table, feature: Feature) -> np.ndarray:
+    """Only the distinct cells become Python strings; a million would take a second."""
+    cells = [cell for (cell,) in table.fetch(f"SELECT DISTINCT {feature.sql} FROM input") if cell]
+    members = ", ".join(map(literal, ["", *cells])).replace("\0", "")
+    [codes] = _fetch(table, [f"enum_code(try_cast({feature.sql} AS ENUM({members})))"])
+    names = [None, *(folded(cell).removesuffix(".") or None for cell in cells)]
+    return np.array(names, object)[np.ma.filled(codes, 0)]
 
-    spoiled = [(f, b) for f, b in zip(features, blocks, strict=True) if not np.isfinite(b).all()]
-    for feature, block in spoiled:
-        _refuse_strays(table, feature, block)
-    if not skip_incomplete or not complete.any():
-        row = int(complete.argmin())
-        name = next(f.name for f, block in spoiled if np.isnan(block[row]).any())
-        skip = "give --skip-incomplete to leave such rows without a cluster, " * int(complete.any())
-        raise (ValueError if complete.any() else NoCompleteRow)(
+
+def read_cells(table: Table, choice: Choice) -> Points:
+    """Every row, with its empty cells. Any other cell that is no finite number is an error."""
+    features = choice.of_kind("number", "list")
+    categories = {feature: _categories(table, feature) for feature in choice.of_kind("category")}
+    if table.array is not None and features:
+        positions = [feature.position for feature in features]
+        is_whole = positions == list(range(table.array.shape[1]))
+        numbers = table.array if is_whole else table.array[:, positions]
+        blocks = np.hsplit(numbers, len(features))
+    else:
+        blocks = _blocks(table, features)
+        numbers = np.hstack(blocks or [np.empty((len(next(iter(categories.values()))), 0))])
+    pairs = list(zip(features, blocks, strict=True))
+    if not np.isfinite(numbers).all():
+        for feature, block in pairs:
+            if not np.isfinite(block).all():
+                _refuse_strays(table, feature, block)
+    owners = [feature for feature, block in pairs for _ in range(block.shape[1])]
+    return Points(numbers, owners, categories, np.ones(len(numbers), bool))
+
+
+def _ends_in_totals(numbers: np.ndarray) -> bool:
+    if len(numbers) < _TOTALS_FROM or np.count_nonzero(np.nan_to_num(numbers[-1])) < 2:
+        return False
+    sums = np.nansum(numbers[:-1], axis=0)
+    return bool((np.isclose(numbers[-1], sums, rtol=1e-4, atol=0) | np.isnan(numbers[-1])).all())
+
+
+def select_rows(table: Table, points: Points, skip_incomplete: bool, fills: bool = False) -> Points:
+    """The rows to cluster. One with an empty number is skipped, left to a metric that ``fills``
+    it in, or an error. An empty category is none of these."""
+    empty = np.isnan(points.numbers)
+    blank = empty.all(axis=1)
+    for values in points.categories.values():
+        blank[blank] = [value is None for value in values[blank]]
+    kept = ~blank if fills and not skip_incomplete else ~(blank | empty.any(axis=1))
+    if not kept.all() and not (skip_incomplete and kept.any()):
+        row = int(kept.argmin())
+        name = points.features[np.append(empty[row], True).argmax()].name
+        skip = "give --skip-incomplete to leave such rows without a cluster, " * int(kept.any())
+        raise (ValueError if kept.any() else NoCompleteRow)(
             f"Row {row + 1} of column {name!r} has no value "
-            f"({counted(int((~complete).sum()), 'incomplete row')} of {len(rows):,}). Fill it in, "
+            f"({counted(int((~kept).sum()), 'incomplete row')} of {len(kept):,}). Fill it in, "
             f"{skip}or leave the column out with --columns."
         )
-    return Points(rows[complete], complete)
+    if table.separator and _ends_in_totals(points.numbers):
+        if not skip_incomplete:
+            raise ValueError(
+                f"Row {len(kept)}, the last, holds the totals of the rows above. Remove it, or "
+                "give --skip-incomplete to leave it without a cluster."
+            )
+        kept[-1] = False
+    if kept.all():
+        return points
+    categories = {feature: values[kept] for feature, values in points.categories.items()}
+    return Points(points.numbers[kept], points.owners, categories, kept)
 
 
 def read_truth(table: Table, position: int) -> np.ma.MaskedArray:

@@ -1,25 +1,47 @@
 """What the command prints."""
 
+import argparse
 import sys
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
+import gpuclust
 from gpuclust import metrics
+from gpuclust.cli.arguments import METHODS
 from gpuclust.cli.columns import Choice
 from gpuclust.cli.files import naming
+from gpuclust.cli.points import Points
+from gpuclust.cli.table import Table, counted
+from gpuclust.cli.units import sample_rows
 
 Line = tuple[str, str]
 """A heading and its text."""
 
 _MOST_NAMES = 20
 _MOST_SIZES = 200
+_MOST_DESCRIBED = 10
 
 
 def _joined(items: Sequence[str], most: int) -> str:
     rest = f", and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest
+
+
+def describe_rows(table: Table, points: Points) -> list[Line]:
+    """The number of rows, and what of the file was skipped or filled in."""
+    lines, skipped = [("Rows", f"{len(points.kept):,}")], list(table.notes)
+    if incomplete := len(points.kept) - len(points.numbers):
+        skipped.append(f"{counted(incomplete, 'incomplete row')}, given no cluster")
+    if skipped:
+        lines.append(("Skipped", "; ".join(skipped)))
+    if (empty := np.isnan(points.numbers)).any():
+        names = dict.fromkeys(points.owners[i].name for i in np.flatnonzero(empty.any(axis=0)))
+        where = f"{counted(int(empty.sum()), 'empty cell')} of {_joined([*names], _MOST_NAMES)}"
+        lines.append(("Filled", f"{where}, from similar rows; --skip-incomplete skips such rows"))
+    return lines
 
 
 def describe_columns(choice: Choice) -> list[Line]:
@@ -36,13 +58,51 @@ def describe_columns(choice: Choice) -> list[Line]:
     return lines
 
 
-def describe_fit(sizes: Sequence[int], method: str, device: str, seconds: float) -> list[Line]:
-    """The clusters' sizes, in the order of their labels, and what found them."""
+def describe_sizes(sizes: np.ndarray) -> list[Line]:
+    """``sizes`` are those of the noise, and then of each cluster in the order of the labels."""
+    noise, *clusters = sizes.tolist()
+    lines = [
+        ("Clusters", f"{len(clusters):,}"),
+        ("Sizes", _joined([*map(str, clusters)], _MOST_SIZES)),
+    ]
+    return lines + [("Noise", f"{counted(noise, 'row')}, with cluster -1")] * (noise > 0)
+
+
+def describe_clusters(points: Points, labels: np.ndarray) -> list[Line]:
+    """What sets each of the largest clusters apart. An embedding's coordinates would not tell."""
+    rows = sample_rows(len(labels), len(points.features))
+    if labels.max(initial=0) < 1 or not (columns := points.by_name(rows, lists=False)):
+        return []
     return [
-        ("Clusters", f"{len(sizes):,}"),
-        ("Sizes", _joined([str(size) for size in sizes], _MOST_SIZES)),
-        ("Method", method),
-        ("Device", device),
+        (f"Cluster {cluster.label}", "; ".join(trait.text for trait in cluster.traits))
+        for cluster in gpuclust.describe(columns, labels[rows]).clusters
+        if 0 <= cluster.label < _MOST_DESCRIBED and cluster.traits
+    ]
+
+
+def _advice(arguments: argparse.Namespace, levels: list[int], metric: str) -> str:
+    finer = [count for count in levels if count > 1]
+    tries = [
+        f"--clusters {finer[0] if finer else 'N'}",
+        f"--resolution {2 * (arguments.resolution or 1):g}",
+        *(["--metric standardized or cosine"] if metric == "euclidean" else []),
+        "--columns with only those that matter",
+    ]
+    return f"no clear groups were found. To divide the rows, give {'; or '.join(tries)}"
+
+
+def describe_fit(
+    arguments: argparse.Namespace, model: Any, metric: str, seconds: float
+) -> list[Line]:
+    """The other counts worth a look, and what found the clusters."""
+    counts = ", ".join(map(str, model.levels_))
+    lines = [("Levels", counts + " (give one as --clusters)" * (len(model.levels_) > 1))]
+    if model.n_clusters_ == 1 and arguments.clusters in (None, "auto"):
+        lines.append(("Try", _advice(arguments, model.levels_, metric)))
+    return [
+        *lines,
+        ("Method", METHODS[arguments.method]),
+        ("Device", model.device_),
         ("Time", f"{seconds:.2f} s to fit"),
     ]
 

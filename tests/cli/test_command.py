@@ -66,8 +66,12 @@ def test_each_method_labels_the_rows_and_leaves_them_as_they_were(rows, run, met
     labels = ["cluster", *map(str, TRUTH)]
     assert read_rows("out.csv") == [[*row, c] for row, c in zip(rows, labels, strict=True)]
     assert summary["Method"] == METHODS[method]
-    assert (summary["Columns"], summary["Sizes"], summary["Device"]) == ("x, y", "50, 30", "cpu")
-    assert summary["Left out"].startswith("note (text")
+    assert (summary["Columns"], summary["Sizes"], summary["Device"]) == (
+        "x, y, note",
+        "50, 30",
+        "cpu",
+    )
+    assert summary["Left out"] == "kind (truth)"
     assert summary["Scores"].startswith("ARI 1.000, ACC 1.000")
 
 
@@ -198,9 +202,12 @@ def test_plot(rows, run):
         ("absent.csv", "absent.csv does not exist"),
         ("in.csv --truth nope", "no column 'nope'"),
         ("in.csv --truth x --columns x y", "both"),
-        ("in.csv --columns x kind", "Row 1 of column 'kind' holds"),
+        ("in.csv --columns x kind --metric cosine", "Row 1 of column 'kind' holds"),
         ("in.csv --method chameleon", "--clusters"),
         ("in.csv --metric nope", "metric"),
+        ("in.csv --method chameleon --clusters 2 --noise", "no --noise"),
+        ("in.csv --save-model link.csv", "is the input"),
+        ("in.csv -o out.csv --save-model out.csv", "two outputs"),
         ("broken.parquet", "broken.parquet"),
     ],
 )

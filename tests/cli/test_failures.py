@@ -52,6 +52,7 @@ def files_of_at_most(size):
         "-o out.npy",
         "-o out.csv",
         "-o out.parquet",
+        "-o out.npy --save-model out.model",
         "-o out.npy --plot out.png",
         "-o out.npy --plot out.svg",
         "-o out.npy --plot out.pdf",

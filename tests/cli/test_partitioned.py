@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 from gpuclust import SpectralClustering
 from gpuclust.cli import main, partitioned, pieces
@@ -166,13 +167,24 @@ def test_the_index_that_dask_writes_is_no_coordinate(run):
     assert (summary["Columns"], summary["Sizes"]) == ("x, y", "300, 200, 100")
 
 
+def test_unlike_units_are_scaled_and_the_model_is_saved(run):
+    write_files(TABLE.assign(z=np.random.default_rng(0).normal(0, 1000, 600) + 3000 * TRUTH))
+    summary = run("in", "--save-model", "model", "--noise")
+    assert summary["Metric"].startswith("standardized: z spreads")
+    assert "kind (categories" in summary["Left out"] and summary["Cluster 2"]
+    found = read_output()
+    assert adjusted_rand_score(TRUTH, found.cluster) > 0.95
+    assert main(["predict", "model", "in/p2.parquet", "-o", "again.npy"]) == 0
+    np.testing.assert_array_equal(np.load("again.npy"), found.cluster[:250])
+
+
 def test_a_failed_write_leaves_nothing(run, monkeypatch):
     write_table = pieces.output.write_table
 
-    def fail_on_one(table, choice, labels, source, path):
+    def fail_on_one(table, choice, kept, labels, source, path):
         if source.name == "p10.parquet":
             raise OSError("No space left on device")
-        write_table(table, choice, labels, source, path)
+        write_table(table, choice, kept, labels, source, path)
 
     monkeypatch.setattr(pieces.output, "write_table", fail_on_one)
     assert "No space" in run("in", status=1)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from gpuclust.cli.columns import choose_columns
-from gpuclust.cli.points import read_points
+from gpuclust.cli.points import read_cells, select_rows
 from gpuclust.cli.reading import read_table
 from gpuclust.cli.sql import connect
 
@@ -27,7 +27,7 @@ def read(tmp_path):
         with connect() as connection:
             table = read_table(connection, path, **options)
             choice = choose_columns(table, columns, None, decimal)
-            rows = read_points(table, choice, skip).rows
+            rows = select_rows(table, read_cells(table, choice), skip).numbers
         return np.array(rows), [f.name for f in choice.features], dict(choice.left_out)
 
     return read
@@ -131,6 +131,7 @@ REFUSED = {
     "underscore": (CLEAN.replace("0.5", "1_5"), "Row 3 of column 'y' holds '1_5'"),
     "late dot of two meanings": ("x;y\n" + "11;22\n" * 3000 + "1.234;5\n", r"'1\.234'.*--decimal"),
     "names or no values": ("NA,NA\n" + BODY, "--header or --no-header"),
+    "totals": ("x,y\n" + "1.5,2\n" * 12 + "18,24\n", "Row 13, the last, holds the totals"),
     "only text": ("a,b\nc,d\ne,f\n", r"No column is left.*'a' \(text\)"),
     "only a header": ("x,y\n", "no rows"),
     "nothing": ("", "no rows"),
@@ -184,18 +185,18 @@ def test_a_frame_with_numbered_columns(read, index):
 
 def test_ids_and_labels_are_left_out_unless_asked_for(read):
     rows = (f"{i + 1},{90 - 7 * i},0{i}1,{i % 2},{i % 3},{i}.5,{i * i},n{i}\n" for i in range(6))
-    content = "no,Customer ID,zip,Label,cluster,x,humid,name\n" + "".join(rows)
+    content = "n,Customer ID,area,Label,cluster,x,humid,name\n" + "".join(rows)
     _, names, left_out = read(content)
     assert names == ["x", "humid"]
     assert left_out == {
-        "no": "row numbers",
+        "n": "row numbers",
         "Customer ID": "ids",
-        "zip": "codes with leading zeros",
+        "area": "codes with leading zeros",
         "Label": "labels",
         "cluster": "labels",
         "name": "text",
     }
-    assert read(content, columns=["label,X", "1"])[1] == ["no", "Label", "x"]
+    assert read(content, columns=["label,X", "1"])[1] == ["n", "Label", "x"]
 
 
 def test_a_column_that_turns_numeric_late_is_not_dropped(read):
@@ -223,7 +224,7 @@ def test_parquet_keeps_single_precision_and_unfolds_lists(read, tmp_path):
     rows, names, left_out = read(None, "in.parquet")
     np.testing.assert_array_equal(rows, points, strict=True)
     assert names == ["x", "vector"]
-    assert left_out == {"ok": "boolean", "__index_level_0__": "ids"}
+    assert left_out == {"ok": "one value", "__index_level_0__": "ids"}
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", ">f8", "u1", "?"])
