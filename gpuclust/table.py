@@ -70,6 +70,8 @@ class Table:
 
 def column_names(X: Any) -> list[Any] | None:
     """The names in a frame, a structured array or a mapping of columns; otherwise None."""
+    if type(X).__name__ == "LazyFrame":
+        raise ValueError("A lazy frame has no rows yet. Call its collect() first.")
     if isinstance(X, Mapping) and not hasattr(X, "nnz"):
         return list(X)
     if isinstance(X, np.ndarray):
@@ -121,6 +123,14 @@ def _kind_of(kind: type) -> Kind:
     return "number" if issubclass(kind, _NUMBERS) else "category"
 
 
+def holds_text_or_times(X: Any) -> bool:
+    """Whether a NumPy array does. NumPy would turn some such cells, NaT too, into numbers."""
+    if not isinstance(X, np.ndarray):
+        return False
+    types = set(map(type, X.flat)) if X.dtype == object else {X.dtype.type}
+    return any(issubclass(kind, str) or _kind_of(kind) in ("date", "duration") for kind in types)
+
+
 def _from_codes(codes: np.ndarray, distinct: list[Any], declared: bool = False) -> Column:
     """The column ``distinct[codes]``; -1 is missing. ``declared`` ones are always categories."""
     found = np.full(len(distinct) + 1, np.nan)
@@ -133,7 +143,7 @@ def _from_codes(codes: np.ndarray, distinct: list[Any], declared: bool = False) 
         found[known] = list(map(_seconds if kind in ("date", "duration") else float, values))
         return Column(kind, found[codes])
     if any(issubclass(kind, complex | np.complexfloating) for kind in set(map(type, values))):
-        raise TypeError("it holds complex numbers")
+        raise TypeError("Complex data not supported")
     if not declared and len(kinds) > 1:
         text = next((value for value in values if isinstance(value, str)), None)
         measured = any(isinstance(value, float) and not value.is_integer() for value in values)

@@ -1,7 +1,6 @@
 """Turning what users pass into checked arrays on one backend, and results back again."""
 
 import numbers
-import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,6 +19,7 @@ from gpuclust.table import (
     ColumnError,
     Table,
     column_names,
+    holds_text_or_times,
     read_columns,
     read_table,
     side_by_side,
@@ -107,24 +107,21 @@ def _holds_only_numbers(X: Any) -> bool:
 
 
 def _host_rows(X: Any, name: str) -> Array:
-    is_timed = getattr(getattr(X, "dtype", None), "kind", "") in ("m", "M")
-    if is_timed or (column_names(X) is not None and not _holds_only_numbers(X)):
+    is_frame = column_names(X) is not None
+    if isinstance(X, list | tuple):
+        X = np.asarray(X)
+    if not _holds_only_numbers(X) if is_frame else holds_text_or_times(X):
         return _numbers_of(X, name)
     if np.ma.is_masked(X):
         X = X.astype(np.float64).filled(np.nan)
-    try:
-        return check_array(
-            X,
-            accept_sparse="csr",
-            dtype=[np.float64, np.float32],
-            order="C",
-            ensure_all_finite=False,
-            input_name=name,
-        )
-    except (ValueError, TypeError) as error:
-        if re.search("convert string|strings|date|Time|NaT", str(error)):
-            _numbers_of(X, name)  # names the cell
-        raise
+    return check_array(
+        X,
+        accept_sparse="csr",
+        dtype=[np.float64, np.float32],
+        order="C",
+        ensure_all_finite=False,
+        input_name=name,
+    )
 
 
 def _device_rows(cuda: Backend, X: Any, name: str) -> Array:

@@ -74,9 +74,8 @@ def _centre_and_scale(cells: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray
     cells = np.nan_to_num((cells - middle) * prescale)
     mean = (share * cells).sum(axis=0)
     deviation = np.sqrt((share * (cells - mean) ** 2).sum(axis=0))
-    scale = np.divide(
-        prescale, deviation, out=np.zeros(len(low)), where=(high > low) & (deviation > 0)
-    )
+    usable = (high > low) & (deviation > prescale * 1e-307)
+    scale = np.divide(prescale, deviation, out=np.zeros(len(low)), where=usable)
     return middle + mean / prescale, scale
 
 

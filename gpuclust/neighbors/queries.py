@@ -40,6 +40,8 @@ def _like(backend: Backend, rows: Array, others: Any, name: str) -> Array:
     n, d = others.shape
     if d != rows.shape[1]:
         raise ValueError(f"{name} has {d} columns, but X has {rows.shape[1]}.")
+    if isinstance(rows, Table) and rows.names and others.names not in (None, rows.names):
+        raise ValueError(f"{name} has the columns {others.names}, but X has {rows.names}.")
     if backend.sparse.issparse(rows):
         return backend.sparse.csr_matrix(others)
     if backend.sparse.issparse(others):

@@ -155,5 +155,7 @@ def test_a_fault_in_a_frame_names_its_column(frame, fault):
 
 
 def test_an_array_of_dates_is_not_taken_for_numbers():
-    with pytest.raises(ValueError, match="Column 0 of X holds dates"):
-        SpectralClustering(2).fit(FAULTS["dates"][:, None])
+    rows = [[day, 1.5] for day in FAULTS["dates"]]
+    for X in FAULTS["dates"][:, None], rows, np.array(rows, object):
+        with pytest.raises(ValueError, match="Column 0 of X holds dates"):
+            SpectralClustering(2).fit(X)

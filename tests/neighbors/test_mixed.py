@@ -164,7 +164,7 @@ def test_categories_may_come_back_as_numbers():
     [
         ([1.0, 2.0, np.inf], "infinity in row 2, column 'v'"),
         ([1.5, "n/a", 2.5], "Column 'v' of Y .* mixes categories and numbers, such as 'n/a'"),
-        ([1j, 2j, 3j], "Column 'v' of Y .* complex"),
+        ([1j, 2j, 3j], "Column 'v' of Y .* Complex"),
         ([{}, {}, {}], "Column 'v' of Y cannot be used"),
         ([1.0, 2.0], "Column 'v' of Y has 2 rows"),
         (["a", "b", "c"], "Column 'v' .* categories, where the fit had numbers"),
@@ -180,3 +180,5 @@ def test_columns_in_another_order_are_refused():
     X, swapped = {"u": [1, 2, 3], "v": [4, 5, 7]}, {"v": [4], "u": [1]}
     with pytest.raises(ValueError, match="feature names"):
         SpectralClustering(2, metric="mixed").fit(X).predict(swapped)
+    with pytest.raises(ValueError, match="Y has the columns"):
+        distances(X, swapped)
