@@ -138,7 +138,7 @@ extern "C" __global__ void __launch_bounds__(256)
 // One block writes 256 (low, high) ranges of the leaves' boxes, which have `width` >= d columns.
 // Leaves past the last point get empty ranges.
 extern "C" __global__ void __launch_bounds__(256)
-    leaf_boxes(const REAL* points, int n, int d, int width, int leaves, double* boxes) {
+    leaf_boxes(const REAL* points, int n, int d, int width, int leaves, REAL* boxes) {
     const long long item = thread_number();
     const long long leaf = item / width;
     const int column = item % width;
@@ -149,10 +149,13 @@ extern "C" __global__ void __launch_bounds__(256)
         least = fmin(least, value);
         most = fmax(most, value);
     }
-    double* range = boxes + 2 * ((long long)leaves * width + item);
-    range[0] = least;
-    range[1] = most;
+    REAL* range = boxes + 2 * ((long long)leaves * width + item);
+    range[0] = narrow<REAL>(least);
+    range[1] = narrow<REAL>(most);
 }
+
+__device__ __forceinline__ bool precedes(int a, int b) { return a < b; }
+__device__ __forceinline__ bool precedes(REAL a, REAL b) { return widen(a) < widen(b); }
 
 // One block fills the eight levels above 256 of the `nodes` nodes of one level, `items` values to
 // a node. Each is the lesser of its children's, but odd ones of a box are the greater.
@@ -166,14 +169,14 @@ __device__ void fill_parents(Value* tree, int nodes, int items) {
             const int item = i % items;
             const Value left = tree[2 * node * items + item];
             const Value right = tree[(2 * node + 1) * items + item];
-            tree[node * items + item] = (left < right) == (item % 2 == 0) ? left : right;
+            tree[node * items + item] = precedes(left, right) == (item % 2 == 0) ? left : right;
         }
         __syncthreads();
     }
 }
 
 // One block merges 256 boxes of a level into their ancestors.
-extern "C" __global__ void __launch_bounds__(256) parent_boxes(double* tree, int nodes, int items) {
+extern "C" __global__ void __launch_bounds__(256) parent_boxes(REAL* tree, int nodes, int items) {
     fill_parents(tree, nodes, items);
 }
 

@@ -40,10 +40,10 @@ __device__ __forceinline__ double exact_distance(const REAL* a, const REAL* b, i
 // A rough distance is a sum in REAL of the squared differences of rows times LIFT. The lift keeps
 // the squares of float32 rows in range when one far outlier has set the scale.
 constexpr bool IS_SINGLE = sizeof(REAL) == 4;
-constexpr double LIFT = IS_SINGLE ? 0x1p50 : 1.0;
+constexpr double SINGLE_LIFT = 0x1p50, LIFT = IS_SINGLE ? SINGLE_LIFT : 1.0;
 
 // Never fused into a difference: two equal values that overflow must give a NaN, not an infinity.
-__device__ __forceinline__ float lifted(float value) { return __fmul_rn(value, (float)LIFT); }
+__device__ __forceinline__ float lifted(float value) { return __fmul_rn(value, (float)SINGLE_LIFT); }
 __device__ __forceinline__ double lifted(double value) { return value; }
 
 __device__ __forceinline__ double rough_slack(int d) {
@@ -59,6 +59,11 @@ __device__ __forceinline__ REAL rough_limit(double squared, int d) {
     if (rough_slack(d) > 1) return (REAL)positive_infinity();
     return (REAL)(squared * (LIFT * LIFT) * (1 + rough_slack(d)) + rough_floor(d));
 }
+
+// Distances are never negative, so they are ordered as their bits are. Most cards compare those
+// many times as fast.
+typedef long long Key;
+__device__ __forceinline__ Key key_of(double distance) { return __double_as_longlong(distance); }
 
 // One thread's k best (distance, position) pairs as a binary heap with the worst at the root.
 // Slots are STRIDE items apart. An empty slot is (inf, -1).
@@ -91,7 +96,7 @@ struct Heap {
     }
 
     __device__ __forceinline__ bool precedes(double a, int at_a, double b, int at_b) const {
-        return a < b || (a == b && rank(at_a) < rank(at_b));
+        return key_of(a) < key_of(b) || (key_of(a) == key_of(b) && rank(at_a) < rank(at_b));
     }
 
     __device__ __forceinline__ bool admits(double distance, int position) const {
@@ -106,10 +111,10 @@ struct Heap {
             const int right = min(left + 1, size - 1);
             const double a = squared[left * STRIDE], b = squared[right * STRIDE];
             const int at_a = positions[left * STRIDE], at_b = positions[right * STRIDE];
-            bool rightward = a < b;
+            bool rightward = key_of(a) < key_of(b);
             const double below = rightward ? b : a;
-            bool stays = below < distance;
-            if (((a == b) & (at_a != at_b)) | (below == distance)) {
+            bool stays = key_of(below) < key_of(distance);
+            if (((key_of(a) == key_of(b)) & (at_a != at_b)) | (key_of(below) == key_of(distance))) {
                 rightward = precedes(a, at_a, b, at_b);
                 stays = !precedes(distance, position, below, rightward ? at_b : at_a);
             }

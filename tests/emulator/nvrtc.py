@@ -1,10 +1,6 @@
-"""Compiles the kernels for real GPUs, which needs no driver.
-
-``python -m tests.emulator.nvrtc [STEM ...]`` prints each kernel's use of an sm_90 card.
-"""
+"""Compiles the kernels for real GPUs, which needs no driver."""
 
 import re
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,13 +68,3 @@ def assemble(text, architecture=90):
 
 def resources(text, architecture=90):
     return assemble(text, architecture)[1]
-
-
-if __name__ == "__main__":
-    from gpuclust.backends.cuda.source import load
-
-    for stem in sys.argv[1:] or SOURCES:
-        for defines in variants(stem):
-            print(f"{stem}.cu", *(f"{name}={value}" for name, value in defines.items()))
-            for kernel, used in sorted(resources(load(stem, defines)).items()):
-                print(f"    {kernel:28}", *(f"{k}={v:<6}" for k, v in used._asdict().items()))

@@ -20,7 +20,7 @@ LAUNCH_NEIGHBORS = 2**27
 
 
 def _width(d: int) -> int:
-    return max(2, 1 << (d - 1).bit_length())
+    return max(2, d) if d <= 4 else MAX_COLUMNS
 
 
 def split_space(points: Array) -> tuple[Array, Array]:
@@ -53,10 +53,10 @@ def _fill_parents(kernel: str, tree: Array, real: dict[str, object]) -> Array:
 
 
 def bound_leaves(points: Array) -> Array:
-    """float64 (2 leaves, width, 2): the nodes' boxes, level by level from node 1, the root."""
+    """real (2 leaves, width, 2): the nodes' boxes, level by level from node 1, the root."""
     (n, d), real = points.shape, {"REAL": points.dtype}
     leaves, width = 1 << (max(ceil_div(n, LEAF), 1) - 1).bit_length(), _width(d)
-    boxes = cupy.empty((2 * leaves, width, 2), cupy.float64)
+    boxes = cupy.empty((2 * leaves, width, 2), points.dtype)
     shape = per_thread(leaves * width, _THREADS)
     launch("kd_cells", "leaf_boxes", *shape, points, n, d, width, leaves, boxes, defines=real)
     return _fill_parents("parent_boxes", boxes, real)

@@ -1,5 +1,6 @@
 """What is particular to the CUDA search; tests/neighbors holds what both backends share."""
 
+from collections import Counter
 from importlib import import_module
 
 import numpy as np
@@ -146,6 +147,31 @@ def test_tree_prunes_whatever_the_density(cuda, kind):
     counts = assert_exact(cuda, tree_cells(cuda, sample(kind, n, 2)), 3)
     assert counts.filtered < 250 * n
     assert counts.ranked < 80 * n or kind == "repeats"  # no filter can part equal distances
+
+
+@pytest.mark.parametrize(("dtype", "most"), [(F32, 1_800), (F64, 3_300)])
+def test_tree_leaves_little_to_float64(emulated, dtype, most):
+    cuda, n = select_backend("cuda"), 2048
+    emulated.issued["kd_search"] = issued = Counter()
+    cuda.search(tree_cells(cuda, np.random.default_rng(0).random((n, 3), dtype)), 30)
+    assert 0 < issued["float64"] < most * n / 32
+
+
+@pytest.mark.parametrize(("centre", "spread"), [(0.7, 1e-12), (0, 1e-100)])
+def test_tree_prunes_in_clusters_too_tight_for_float32(cuda, centre, spread):
+    points = sample("normal", 2000, 2, F64)
+    points[50:] = centre + spread * points[50:]
+    assert assert_exact(cuda, tree_cells(cuda, points), 3).filtered < 300 * len(points)
+
+
+@pytest.mark.parametrize("dtype", [F32, F64])
+def test_tree_passes_neighbours_that_differ_below_float32(cuda, dtype):
+    """Each query lies at the centre of a circle of points, far from the warp's first query."""
+    rng = np.random.default_rng(0)
+    centres, angles = rng.random((8, 1, 2)), rng.random((8, 100)) * 2 * np.pi
+    points = centres + 1e-3 * np.stack([np.cos(angles), np.sin(angles)], axis=2)
+    cells = tree_cells(cuda, points.reshape(-1, 2).astype(dtype))
+    assert_exact(cuda, cells, 5, centres[:, 0].astype(dtype))
 
 
 def test_tree_deeper_than_one_sort_and_one_launch_of_parents(cuda):
