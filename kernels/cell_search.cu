@@ -1,9 +1,17 @@
 // The search for many columns, over k-means cells.
-// variant: REAL=float TENSOR=0
-// variant: REAL=double TENSOR=0
-// variant: REAL=float TENSOR=1
-// variant: REAL=double TENSOR=1
-#if TENSOR
+// A tensor filter with STAGES takes rows of any width, and one without up to 128 columns.
+// variant: REAL=float TENSOR=1 STAGES=4
+// variant: REAL=double TENSOR=1 STAGES=4
+// variant: REAL=float TENSOR=1 STAGES=2
+// variant: REAL=float TENSOR=1 STAGES=1
+// variant: REAL=float TENSOR=1 STAGES=0
+// variant: REAL=double TENSOR=1 STAGES=0
+// variant: REAL=float TENSOR=0 STAGES=0
+// variant: REAL=double TENSOR=0 STAGES=0
+#if STAGES
+#include "wide_filter.cuh"
+typedef WideFilter Filter;
+#elif TENSOR
 #include "tensor_filter.cuh"
 typedef TensorFilter Filter;
 #else
@@ -141,7 +149,6 @@ __device__ __forceinline__ double block_worst(double worst) {
 // One block takes up to 128 queries of one cell along its route, a query to a thread, with the
 // heaps in the output rows. It stops after about `budget` points, or when the tensor filter is too
 // blunt for its queries, and leaves in `steps` and `turns` where to go on and who is to.
-// `visits` counts down the steps allowed once the heaps are full; -1 allows all.
 // `queries` are in cell order, and `query_order` gives their output rows; without it they are the
 // points themselves. The last six arguments serve the tensor filter alone.
 extern "C" __global__ void __launch_bounds__(128, 2)
@@ -151,7 +158,7 @@ extern "C" __global__ void __launch_bounds__(128, 2)
                 const REAL* query_margins, const int* tile_ends, const int* groups, const int* runs,
                 const int* query_groups, int k, double* squared, int* indices,
                 unsigned long long* pairs, int first_tile, long long budget, int* steps,
-                int* visits, int* turns, const unsigned* point_words, const float* point_biases,
+                int* turns, const unsigned* point_words, const float* point_biases,
                 const unsigned* query_words, const float* query_biases, int chunks, double scale) {
     __shared__ Filter::Shared shared;
     __shared__ int pending[PENDING][TILE_QUERIES];
@@ -159,8 +166,7 @@ extern "C" __global__ void __launch_bounds__(128, 2)
     const int cell =
         partition_point(0, n_cells, [&](int c) { return tile_ends[c] <= tile_number; });
     Turn turn = TENSOR ? TENSOR_TURN : PLAIN_TURN;
-    if (cell == n_cells && thread == 0) turns[blockIdx.x] = FINISHED;
-    if (cell == n_cells || turns[blockIdx.x] != turn) return;
+    if (turns[blockIdx.x] != turn) return;
 
     const int earlier_tiles = tile_number - (cell ? tile_ends[cell - 1] : 0);
     const int first = query_starts[cell] + earlier_tiles * TILE_QUERIES;
@@ -176,27 +182,24 @@ extern "C" __global__ void __launch_bounds__(128, 2)
     const Heap<1> heap = {squared + row * k, indices + row * k, order, k};
     Query query = {queries + slot * d, points, d, sight, heap, &pending[0][thread]};
 #if TENSOR
-    Filter filter = {shared, {(const uint4*)query_words, query_biases},
-                     {(const uint4*)point_words, point_biases}, span, chunks, scale};
+    Filter filter = {{{(const uint4*)query_words, query_biases},
+                      {(const uint4*)point_words, point_biases}, span, chunks, scale},
+                     shared};
 #else
     Filter filter = {shared, queries, points, span, d};
 #endif
     if (active) query.heap.read_root();
     filter.set_worst(query.heap.worst);
-    int step = steps[blockIdx.x], visits_left = visits[blockIdx.x], scanned = 0, rounds = 0;
+    int step = steps[blockIdx.x], scanned = 0, rounds = 0;
     double worst = block_worst(query.heap.worst);
 
     while (scanned < budget) {
-        if (step == route.steps() || (worst < positive_infinity() && visits_left == 0)) {
+        if (step == route.steps()) {
             turn = FINISHED;
             break;
         }
         // Short rounds come first, while the worst distance still falls fast.
-        int end = min(step == 0 ? 1 : step < 8 ? 8 : step + 32 - step % 32, route.steps());
-        if (visits_left >= 0) {
-            end = worst < positive_infinity() ? min(end, step + visits_left) : step + 1;
-            if (worst < positive_infinity()) visits_left -= end - step;
-        }
+        const int end = min(step == 0 ? 1 : step < 8 ? 8 : step + 32 - step % 32, route.steps());
         Span own = {0, 0};
         if (step + lane < end) own = route.visit(step + lane, worst);
         if (own.count && one_group && sight.sees_none(own.first, own.first + own.count - 1)) {
@@ -235,7 +238,6 @@ extern "C" __global__ void __launch_bounds__(128, 2)
     if (active) tally(pairs, scanned, query.ranked);
     if (thread == 0) {
         steps[blockIdx.x] = step;
-        visits[blockIdx.x] = visits_left;
         turns[blockIdx.x] = turn;
     }
 }

@@ -54,7 +54,7 @@ nearest_centre(const REAL* __restrict__ points, const REAL* __restrict__ centres
 #pragma unroll
                         for (int c = 0; c < 4; ++c) {
                             const REAL difference = own[p].at[c] - other.at[c];
-                            sums[p][centre] += difference * difference;
+                            sums[p][centre] = fma(difference, difference, sums[p][centre]);
                         }
                 }
             }

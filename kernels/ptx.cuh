@@ -22,6 +22,28 @@ __device__ __forceinline__ Real narrow(double value) {
     }
 }
 
+// The nearest float16 to each, in one word.
+__device__ __forceinline__ unsigned to_halves(float low, float high) {
+    unsigned word;
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(low), "f"(high));
+#else
+    asm("{ .reg .f16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b}; }"
+        : "=r"(word)
+        : "f"(low), "f"(high));
+#endif
+    return word;
+}
+
+// The warp loads four matrices of 8 rows of 16 bytes from shared memory. Lane 8 i + r names row r
+// of matrix i, and lane 4 r + t gets word t of that row in words[i].
+__device__ __forceinline__ void load_matrices(unsigned (&words)[4], const void* row) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"((unsigned)__cvta_generic_to_shared(row))
+                 : "memory");
+}
+
 // The warp adds a (16 x 16 halves) times b (16 x 8 halves) to c (16 x 8 floats). With
 // g = lane / 4 and t = lane % 4, and two halves to a word, a lane holds:
 //   a[0]: row g, columns 2t, 2t + 1        a[2]: row g, columns 2t + 8, 2t + 9

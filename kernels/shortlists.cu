@@ -40,15 +40,6 @@ extern "C" __global__ void count_pieces(const long long* visitor_starts, int n_q
     pieces[cell] = slabs * Visitors{visitor_starts, n_queries}.tiles(cell);
 }
 
-// Four matrices of 8 rows by 16 bytes. Lane 8 m + r names row r of matrix m, and lane 4 g + t gets
-// word t of row g of each.
-__device__ __forceinline__ void load_fragments(unsigned (&out)[4], const Quad<int>* row) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(out[0]), "=r"(out[1]), "=r"(out[2]), "=r"(out[3])
-                 : "r"((unsigned)__cvta_generic_to_shared(row))
-                 : "memory");
-}
-
 // Adds 16 rows times 8 columns over 32 bytes. a[0] and a[2] hold the upper eight rows, and so do
 // c[0] and c[1]: lane 4 g + t has row g, columns 2 t and 2 t + 1.
 __device__ __forceinline__ void multiply_bytes(int (&c)[4], const unsigned (&a)[4], unsigned b0,
@@ -227,12 +218,12 @@ extern "C" __global__ void __launch_bounds__(128)
                 start_copies();
                 const Quad<int>* tile = room.stages[stage];
                 unsigned front[4], back[4], columns[4];
-                load_fragments(front, tile + (top + lane % 16) * PITCH + lane / 16);
-                load_fragments(back, tile + (top + lane % 16) * PITCH + lane / 16 + 2);
+                load_matrices(front, tile + (top + lane % 16) * PITCH + lane / 16);
+                load_matrices(back, tile + (top + lane % 16) * PITCH + lane / 16 + 2);
 #pragma unroll
                 for (int j = 0; j < TILE / 8; ++j) {
                     if (j % 2 == 0 && first + 8 * j >= n_members) break;
-                    load_fragments(columns, tile + (TILE + 8 * j + lane % 8) * PITCH + lane / 8);
+                    load_matrices(columns, tile + (TILE + 8 * j + lane % 8) * PITCH + lane / 8);
                     multiply_bytes(dots[j], front, columns[0], columns[1]);
                     multiply_bytes(dots[j], back, columns[2], columns[3]);
                 }

@@ -7,7 +7,6 @@ from gpuclust.backends.cuda.blocks import (
     combine,
     gram,
     laplacian_step,
-    nearest_centre,
     segment_sums,
 )
 from gpuclust.backends.cuda.coarsen import aggregate, contract
@@ -26,6 +25,7 @@ from gpuclust.backends.cuda.search import (
     bound_cells,
     cell_size,
     few_columns,
+    nearest_centre,
     search,
     split_space,
 )

@@ -134,12 +134,3 @@ def segment_sums(
         shared=8 * n_groups * lanes * rows,
     )
     return sums.sum(axis=0)
-
-
-def nearest_centre(points: Array, centres: Array) -> tuple[Array, Array]:
-    n, width = points.shape
-    labels, squared = cupy.empty(n, cupy.int32), cupy.empty(n)
-    shape = ceil_div(n, 256), 128  # as in nearest_centre.cu: two points a thread
-    args = (points, centres, labels, squared, n, len(centres), width)
-    launch("nearest_centre", "nearest_centre", *shape, *args, defines={"REAL": points.dtype})
-    return labels, squared

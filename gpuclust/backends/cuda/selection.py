@@ -28,7 +28,6 @@ class Request(NamedTuple):
     queries: Array | None
     groups: Array | None
     query_groups: Array | None
-    max_visits: int | None
 
     def sight(self) -> tuple[Array, Array, Array]:
         """The kernels' ``groups``, ``runs`` and ``query_groups``."""

@@ -1,7 +1,7 @@
-// What the search over k-means cells prepares: margins between cells, and float16 rows.
+// Margins between k-means cells by direct differences, where the tensor cores do not serve.
 // variant: REAL=float
 // variant: REAL=double
-#include "tensor_filter.cuh"
+#include "tile.cuh"
 
 // One block takes a cell and 128 centres. For each it writes a lower bound, over the cell's rows,
 // on how much greater the squared distance to that centre is than to the cell's own, times LIFT^2.
@@ -43,35 +43,5 @@ extern "C" __global__ void __launch_bounds__(128)
         if (i == member && thread < others.count) {
             margins[cell * n_cells + first_centre + thread] = margin;
         }
-    }
-}
-
-// The nearest float16 to a clamped value; its square is added to `sum`.
-__device__ __forceinline__ unsigned to_half(double value, double& sum) {
-    if (fabs(value) < HALF_LEAST) return 0;
-    const float size = (float)fmin(fabs(value), HALF_CLAMP);
-    const unsigned bits = (__float_as_uint(size) + 0x1000) & ~0x1fffu;
-    sum = add_square(sum, __uint_as_float(bits));
-    return (value < 0 ? 0x8000 : 0) | ((bits >> 13) - ((127 - 15) << 10));
-}
-
-// One block turns 32 rows into float16 (row - origin) * scale, padded with 0, a row to a quad.
-extern "C" __global__ void __launch_bounds__(128)
-    pack_halves(const REAL* rows, int n, int d, const double* origin, double scale, int chunks,
-                unsigned* words, float* biases) {
-    const long long row = (long long)blockIdx.x * 32 + threadIdx.x / 4;
-    const int member = threadIdx.x % 4, width = chunks * CHUNK_COLUMNS;
-    double sum = 0, parts[4];
-    for (int column = 2 * member; column < width && row < n; column += 8) {
-        unsigned word = 0;
-        for (int c = column; c < column + 2 && c < d; ++c) {
-            word |= to_half((widen(rows[row * d + c]) - origin[c]) * scale, sum) << 16 * (c % 2);
-        }
-        words[(row * width + column) / 2] = word;
-    }
-    share_in_quad(sum, parts);
-    if (member == 0 && row < n) {
-        sum = parts[0] + parts[1] + parts[2] + parts[3];
-        biases[row] = __double2float_rd(sum / 2 * (1 - bias_discount(chunks)) * (1 - 0x1p-30));
     }
 }
