@@ -1,7 +1,7 @@
 """Turning what users pass into checked arrays on one backend, and results back again."""
 
 import numbers
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -25,6 +25,7 @@ from gpuclust.table import (
     side_by_side,
 )
 
+_NARROW = ("float32", "float16", "int8", "uint8")
 _NO_NUMBERS = 'Only numbers can be used here: convert or drop that column, or use metric="mixed".'
 
 
@@ -97,12 +98,21 @@ def _numbers_of(X: Any, name: str) -> np.ndarray:
     return side_by_side(values, np.float32 if narrow else np.float64)
 
 
+def _types_of(X: Any) -> Any:
+    return X.dtypes if hasattr(X, "columns") and hasattr(X, "dtypes") else [getattr(X, "dtype", 0)]
+
+
+def real_type(kinds: Iterable[Any]) -> np.dtype:
+    """The type in which dense columns are computed, from their types in any library."""
+    is_narrow = all(str(kind).split(".")[-1].lower() in _NARROW for kind in kinds)
+    return np.dtype(np.float32 if is_narrow else np.float64)
+
+
 def _holds_only_numbers(X: Any) -> bool:
     """Whether the types of an array or a frame promise that. Other input makes no promise."""
-    kinds = X.dtypes if hasattr(X, "columns") and hasattr(X, "dtypes") else [getattr(X, "dtype", 0)]
     return all(
         kind.is_numeric() if hasattr(kind, "is_numeric") else getattr(kind, "kind", "O") in "biuf"
-        for kind in kinds
+        for kind in _types_of(X)
     )
 
 
@@ -117,7 +127,7 @@ def _host_rows(X: Any, name: str) -> Array:
     return check_array(
         X,
         accept_sparse="csr",
-        dtype=[np.float64, np.float32],
+        dtype=[np.float64 if hasattr(X, "nnz") else real_type(_types_of(X)), np.float32],
         order="C",
         ensure_all_finite=False,
         input_name=name,
@@ -131,7 +141,7 @@ def _device_rows(cuda: Backend, X: Any, name: str) -> Array:
     if rows.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers; got {rows.dtype}.")
     if rows.dtype not in (np.float32, np.float64):
-        rows = rows.astype(np.float64)
+        rows = rows.astype(np.float64 if cuda.sparse.issparse(rows) else real_type([rows.dtype]))
     return rows if cuda.sparse.issparse(rows) else cuda.xp.ascontiguousarray(rows)
 
 
@@ -139,8 +149,7 @@ def _unframed(X: Any) -> Any:
     """cuDF has no single buffer to share; its nulls become NaN, and are reported as such."""
     if not hasattr(X, "to_cupy"):
         return X
-    narrow = all(dtype == np.float32 for dtype in (X.dtypes if X.ndim == 2 else [X.dtype]))
-    return X.astype(np.float32 if narrow else np.float64).to_cupy(na_value=np.nan)
+    return X.astype(real_type(X.dtypes if X.ndim == 2 else [X.dtype])).to_cupy(na_value=np.nan)
 
 
 def on_host(X: Any) -> Any:

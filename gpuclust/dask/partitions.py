@@ -12,7 +12,7 @@ from gpuclust.backends import select_backend
 from gpuclust.dask.tasks import Task, fetch, fold, on_device, task
 from gpuclust.neighbors.metric import MetricMap, fit_metric, metric_from_summary, sampled_rows
 from gpuclust.neighbors.moments import Moments, sum_moments
-from gpuclust.validation import as_rows, naming_columns
+from gpuclust.validation import as_rows, naming_columns, real_type
 
 
 class Partitions(NamedTuple):
@@ -91,7 +91,7 @@ def open_partitions(X: Any, metric: str, directions: bool = False) -> Partitions
         blocks = X.simplify().to_delayed(optimize_graph=False)
         lengths, kinds = (math.nan,) * len(blocks), list(X.dtypes)
         header = DataFrame(columns=list(X.columns))
-    dtype = np.dtype(np.float32 if all(kind == np.float32 for kind in kinds) else np.float64)
+    dtype = real_type(kinds)
     blocks = [
         task(_checked, block, i, width, dtype, metric, directions) for i, block in enumerate(blocks)
     ]
