@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gpuclust.estimators.mdlsc import MDLSC
     from gpuclust.estimators.ncnnsc import NCNNSC
     from gpuclust.estimators.spectral import SpectralClustering
+    from gpuclust.estimators.transformer import KNeighborsTransformer
     from gpuclust.limits import LimitError
     from gpuclust.neighbors.natural import natural_neighbors
     from gpuclust.neighbors.queries import nearest_neighbors, pairwise_distances
@@ -26,6 +27,7 @@ __all__ = [
     "Chameleon",
     "ConvergenceError",
     "DeviceError",
+    "KNeighborsTransformer",
     "LimitError",
     "MChameleon",
     "SpectralClustering",
@@ -41,6 +43,7 @@ _HOMES = {
     "Chameleon": "estimators.chameleon",
     "ConvergenceError": "spectral.laplacian",
     "DeviceError": "backends",
+    "KNeighborsTransformer": "estimators.transformer",
     "LimitError": "limits",
     "MChameleon": "estimators.mchameleon",
     "MDLSC": "estimators.mdlsc",

@@ -210,7 +210,7 @@ def unpack_estimator(kind: type, stored: Stored) -> tuple[dict[str, Any], Fitted
 
 
 def pack_wrapper(attributes: dict[str, Any], estimator: Any) -> Stored:
-    """The state of a `DistributedClustering`'s pickle, given its fitted estimator or None."""
+    """The state of a pickle whose fit is one value that pickles by itself, or None."""
     return {"format": FORMAT, "attributes": attributes, "fitted": estimator}
 
 

@@ -45,7 +45,7 @@ def index_rows(
     points: Array,
     window: int,
     row_sums: Callable[[Array, Array], Array],
-    by_column: Callable[[Array], tuple[Array, Array]],
+    by_column: Callable[[Array], tuple[Array, ...]],
 ) -> Postings:
     """Postings of float64 CSR ``points``; ``by_column`` gives a matrix's rows and values so."""
     (n, d), indptr = points.shape, points.indptr.astype(np.int64)
@@ -63,11 +63,11 @@ def index_rows(
     share = heads[_SORTING_LEVEL] / (xp.sqrt(squares) + _UNDERFLOW)
     positions = xp.argsort(step + share / 2, kind="stable").astype(np.int32)
     squares, heads = squares[positions], xp.ascontiguousarray(heads[:, positions])
+    slots, values = by_column(points[positions])
     padded = xp.minimum(xp.arange(n + -n % window), n - 1)
     return Postings(
         xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(counts)]),
-        *by_column(points[positions]),
-        *(levels, positions, squares, heads),
+        *(slots, values, levels, positions, squares, heads),
         squares[padded].reshape(-1, window).min(axis=1),
         xp.ascontiguousarray(heads[:, padded].reshape(LEVELS, -1, window).max(axis=2)),
     )

@@ -1,7 +1,6 @@
 """Approximate neighbours: each row is in its few nearest cells, and meets their other members."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +13,8 @@ MAX_NEIGHBORS = 256
 """Beyond this, keeping the shortlists costs more than the exact search."""
 
 _TARGET = 0.96  # on the sample: 0.95, and twice the sample's standard error
-_LOCATING_TARGET = 0.99
+_LOCATING_TARGET = 0.98
+_LEAST_LOCATED = 10  # all shorter lists are the start of these, so they agree with each other
 _USUAL_OVERLAP = 8
 _MAX_OVERLAP = 64
 _LEAST_RESOLVED = {"approximate": 0.98, "auto": 0.75}
@@ -30,6 +30,7 @@ class Index:
         self._backend, self._cells, self._tree = backend, cells, cells.tree
         self._codes = self._tree.encode(backend, cells.points)
         self._everywhere = one_cell(backend, len(cells.order))
+        self._plans: dict[tuple[int, str], tuple[int, Members, int] | None] = {}
         if allowed is not None:
             self._everywhere[:, 0] = allowed.astype(np.int32) - 1
 
@@ -92,7 +93,7 @@ class Index:
         codes = self._codes if queries is None else self._tree.encode(self._backend, queries)
         thrifty = search == "auto"
         target = _TARGET if thrifty else _TARGET / sample.resolved
-        most = max(_USUAL_OVERLAP, math.isqrt(4 * k)) if thrifty else _MAX_OVERLAP
+        most = _usual_overlap(k) if thrifty else _MAX_OVERLAP
         few = len(codes.terms) <= FEW_QUERIES
         overlap = 0 if few else _least_overlap(sample, target, most + (not thrifty))
         while 0 < overlap <= _MAX_OVERLAP:
@@ -113,23 +114,36 @@ class Index:
         lists = self._scan_all(codes, sample.depth)
         return lists, sample.measure(lists).share * sample.resolved
 
-    @cached_property
-    def _locating(self) -> tuple[int, Members, int] | None:
-        sample = self._sample(1, None)
-        if sample.resolved < _LEAST_RESOLVED["auto"]:
+    def _plan(self, k: int, search: str) -> tuple[int, Members, int] | None:
+        """The overlap, the members and the depth that serve queries which are like the points."""
+        sample = self._sample(k, None) if k <= MAX_NEIGHBORS else None
+        if sample is None or sample.resolved < _LEAST_RESOLVED[search]:
             return None
-        overlap = _least_overlap(sample, _LOCATING_TARGET, 2 * _USUAL_OVERLAP)
-        return overlap, self._homes(overlap)[1], max(sample.depth, _JOINED)
+        most = 2 * _usual_overlap(k) if search == "auto" else _MAX_OVERLAP + 1
+        overlap = _least_overlap(sample, _LOCATING_TARGET, most)
+        if overlap > _MAX_OVERLAP:
+            return None
+        return overlap, self._homes(overlap)[1], sample.depth + 2
 
-    def locate(self, queries: Array, k: int = 1) -> Neighbors | None:
-        """The k nearest, with an effort set by the points, so that no query affects another."""
-        if self._locating is None:
+    def locate(self, queries: Array, k: int, search: str) -> Neighbors | None:
+        """The k nearest, with an effort set by the points, so that no query affects another.
+
+        None if only the exact search will do.
+        """
+        planned = max(k, _LEAST_LOCATED), search
+        if planned not in self._plans:
+            self._plans[planned] = self._plan(*planned)
+        if (plan := self._plans[planned]) is None:
             return None
-        backend, (overlap, members, depth) = self._backend, self._locating
+        backend, (overlap, members, depth) = self._backend, plan
         codes = self._tree.encode(backend, queries)
         visits = nearest_cells(backend, self._tree.levels, codes, overlap)
         lists = self._scan(codes, visits, members, depth)
         return backend.rank_candidates(self._cells, k, queries, lists)
+
+
+def _usual_overlap(k: int) -> int:
+    return max(_USUAL_OVERLAP, math.isqrt(4 * k))
 
 
 def _least_overlap(sample: Sample, target: float, most: int) -> int:

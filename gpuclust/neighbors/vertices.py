@@ -12,6 +12,9 @@ from gpuclust.neighbors.distinct import distinct_rows, select_rows
 from gpuclust.neighbors.metric import MOMENT_METRICS, MetricMap, apply_metric, fit_metric
 from gpuclust.neighbors.search import cells_for, find_neighbors, search_exactly
 
+QUERY_REACH = 2.0**50
+"""Mapped queries are clipped here, where every vertex is equally far in the points' precision."""
+
 
 def invert_order(backend: Backend, order: Array) -> Array:
     """The inverse of a permutation, int32."""
@@ -120,8 +123,8 @@ class Vertices:
         return self._by_vertex(found)
 
     def closest(self, queries: Array, k: int = 1) -> Neighbors:
-        """Up to 16 nearest vertices of each mapped row, whichever other rows are asked with it."""
-        found = self._index and self._index.locate(queries, k)
+        """The k nearest vertices of each mapped row, whichever other rows are asked with it."""
+        found = self._index and self._index.locate(queries, k, self.search)
         return self._by_vertex(found or search_exactly(self.backend, self.cells, k, queries))
 
     def map_queries(self, rows: Array) -> Array:
@@ -136,9 +139,8 @@ class Vertices:
             rows = rows.toarray(order="C") if backend.sparse.issparse(rows) else rows
             if self.points.dtype == np.float64:
                 rows = backend.widen(rows)
-            # Beyond this, every vertex is equally far in the points' precision.
-            reach = 2.0**50
-            queries = backend.xp.clip(apply_metric(backend, self.metric, rows), -reach, reach)
+            queries = apply_metric(backend, self.metric, rows)
+            queries = backend.xp.clip(queries, -QUERY_REACH, QUERY_REACH, out=queries)
             queries = queries.astype(self.points.dtype, copy=False)
         return queries
 

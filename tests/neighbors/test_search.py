@@ -153,6 +153,15 @@ def test_documents_whose_frequent_words_are_skipped(backend, kind):
     assert_nearest(*map(backend.to_host, found), truth)
 
 
+def test_a_skipped_column_still_counts(backend):
+    """The first and the last row share a rare column with the query. The common one decides."""
+    X = np.zeros((4200, 800))
+    X[:, 0], X[np.arange(4200), 2 + np.arange(4200) % 798] = 0.01, 0.7
+    X[0, :2], X[-1, :2] = [0.001, 0.7], [0.3, 0.7]
+    query = scipy.sparse.csr_matrix(([0.3, 0.95], [0, 1], [0, 2]), (1, 800))
+    check_search(backend, scipy.sparse.csr_matrix(normalize(X)), 1, query)
+
+
 @pytest.mark.parametrize("d", [3, 20])
 def test_a_pair_has_the_same_bits_from_both_sides_and_in_any_batch(backend, n, d):
     cells = build_cells(backend, backend.to_device(awkward("blobs", n, d, np.float32)))

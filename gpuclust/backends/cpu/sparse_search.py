@@ -35,7 +35,7 @@ def _parts(matrix: Any) -> tuple[np.ndarray, ...]:
 
 
 @outline
-def _merged_distance(left: Any, row: int, right: Any, other: int) -> float:
+def _merged_distance(left: Any, row: int, right: Any, other: Any) -> float:
     """Direct differences over the union of two rows' columns, in column order."""
     i, i_stop, j, j_stop = left[0][row], left[0][row + 1], right[0][other], right[0][other + 1]
     result = 0.0
