@@ -15,12 +15,17 @@ from gpuclust.neighbors.vertices import Vertices
 _NEIGHBORS = 15
 _EXEMPLARS = 5
 
-_DEVIATIONS = 6.0  # leaves under 2% of a Gaussian outside, in one column; less in more
-_LEAST_DEVIATION = _NEIGHBORS**-0.5  # that of an even random sample; a lattice has none
-_SPARSE = np.log(2.2)  # the rim of an even cluster has half of its density, and is not sparse
-_EVEN = 0.68  # spread over depth: up to 0.6 in a background, and near 1 in a Gaussian's tail
+# An outlier lies this far past its cluster's median. Either bound leaves under 2% of a Gaussian
+# outside, in any dimension. The first is closer for an even cluster; the second bears more noise.
+_DECILES = 2.6  # times the distance from the median to the ninth decile
+_DEVIATIONS = 9.0  # times the median absolute deviation
+_LEAST_EXCESS = np.log(3.0)  # chance and corners make an even cluster's vertices this much sparser
+# Sparse is this far past the lower quartile, which heavy noise hardly moves. The rim of an even
+# cluster has half of its density, and is not sparse.
+_SPARSE = np.log(2.7)
+_EVEN = 0.64  # spread over depth: up to 0.6 in a background, and near 1 in a Gaussian's tail
 _LEAST_REMOTE = 0.1  # of a background's volume is out of every cluster's reach; of a rim's, none
-_ABOVE_BACKGROUND = 1.3  # a cluster begins at this log density over the background's
+_ABOVE_BACKGROUND = 1.5  # a cluster begins at this log density over the background's
 _SAMPLE, _PROBES = 20_000, 128
 
 
@@ -54,11 +59,13 @@ def _keys(values: Array, labels: Array) -> Array:
     return (labels.astype(np.int64) << 32) + bits
 
 
-def _medians(backend: Backend, values: Array, labels: Array, sizes: Array) -> Array:
-    """Per vertex, the median value in its cluster."""
+def _quantiles(backend: Backend, values: Array, labels: Array, *percents: int) -> list[Array]:
+    """For each of ``percents``, that percentile of the values in each vertex's cluster."""
     xp = backend.xp
-    middle = xp.sort(_keys(values, labels))[xp.cumsum(sizes) - sizes + sizes // 2]
-    return ((middle & 0x7FFFFFFF).astype(np.int32).view(np.float32) + values.min())[labels]
+    sizes = count_labels(backend, labels, int(labels.max()) + 1).astype(np.int64)
+    keys, starts = xp.sort(_keys(values, labels)), xp.cumsum(sizes) - sizes
+    found = (keys[starts + sizes * percent // 100] & 0x7FFFFFFF for percent in percents)
+    return [(bits.astype(np.int32).view(np.float32) + values.min())[labels] for bits in found]
 
 
 def _background(vertices: Vertices, volumes: Array, depth: Array) -> float:
@@ -95,11 +102,12 @@ def mark_outliers(vertices: Vertices, volumes: Array, labels: Array, least_mass:
     even background. A cluster that would fall under ``least_mass`` keeps its outliers.
     """
     backend, xp, count = vertices.backend, vertices.backend.xp, int(labels.max()) + 1
-    sizes = count_labels(backend, labels, count).astype(np.int64)
-    excess = volumes - _medians(backend, volumes, labels, sizes)
-    deviation = 1.4826 * _medians(backend, xp.abs(excess), labels, sizes)
-    noise = excess > _DEVIATIONS * xp.maximum(deviation, _LEAST_DEVIATION)
-    depth = excess - _SPARSE
+    dense, median, decile = _quantiles(backend, volumes, labels, 25, 50, 90)
+    excess = volumes - median
+    [deviation] = _quantiles(backend, xp.abs(excess), labels, 50)
+    bound = xp.minimum(_DECILES * (decile - median), _DEVIATIONS * deviation)
+    noise = excess > xp.maximum(bound, _LEAST_EXCESS)
+    depth = volumes - dense - _SPARSE
     noise |= (depth > 0) & (volumes > _background(vertices, volumes, depth) - _ABOVE_BACKGROUND)
     marked = xp.where(noise, np.int32(-1), labels)
     left = backend.segment_sums(vertices.mass.reshape(-1, 1), marked, count)[:, 0]
