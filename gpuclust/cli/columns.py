@@ -1,7 +1,7 @@
 """Which columns of a table are clustered on, and why the others are not."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Literal, NamedTuple
 
 from gpuclust.cli.notation import Notation, choose_notation, folded, is_missing, looks_numeric
@@ -83,11 +83,13 @@ def _find_columns(table: Table, names: Sequence[str]) -> list[int]:
     return list(dict.fromkeys(find_column(table, part) for part in parts if part.strip()))
 
 
-def _sample(table: Table) -> dict[int, list[str]]:
-    """The filled cells of the first rows, as text, for each column of text or plain numbers."""
+def _sample(table: Table, among: Container[int]) -> dict[int, list[str]]:
+    """The filled cells of the first rows, as text, for the columns of text or plain numbers."""
     if not table.fetch("SELECT 1 FROM input LIMIT 1"):
         raise ValueError("The table has no rows.")
-    positions = [i for i, type_ in enumerate(table.types) if _SCALAR.fullmatch(type_)]
+    positions = [
+        i for i, type_ in enumerate(table.types) if i in among and _SCALAR.fullmatch(type_)
+    ]
     if not positions:
         return {}
     cells = ", ".join(f"c{i}::VARCHAR" for i in positions)
@@ -148,15 +150,16 @@ def choose_columns(
 
     ``no_categories`` is the reason, if only numbers can be used.
     """
-    sample = _sample(table)
     truth_position = None if truth is None else find_column(table, truth)
     asked = None if wanted is None else _find_columns(table, wanted)
     if asked is not None and truth_position in asked:
         raise ValueError(f"Column {truth!r} is given both as --truth and among --columns.")
+    candidates = set(range(len(table.names)) if asked is None else asked) - {truth_position}
+    sample = _sample(table, candidates)
     used: dict[int, Kind] = {}
     left_out = []
     for i, type_ in enumerate(table.types):
-        if i == truth_position or (asked is not None and i not in asked):
+        if i not in candidates:
             left_out.append((table.label(i), "truth" if i == truth_position else "not asked for"))
             continue
         kind, reason = _judge(table, i, type_, sample.get(i, []))
@@ -192,7 +195,7 @@ def match_columns(
                 f"The model needs the column {name!r}. The columns are {_listing(table)}."
             )
         used[free[0]] = kind
-    features, notation = _features(table, used, _sample(table), decimal)
+    features, notation = _features(table, used, _sample(table, used), decimal)
     features = [f._replace(name=name) for f, (name, _) in zip(features, fitted, strict=True)]
     return Choice(features, None if truth is None else find_column(table, truth), [], notation)
 
@@ -212,7 +215,7 @@ def _features(
                 f"Column {table.label(i)!r} holds {types[i].lower()} values, not {needed}."
             )
         if kind == "category":
-            return f"c{i}::VARCHAR"
+            return f"replace(c{i}::VARCHAR, chr(0), '')"  # fixed-width exports pad with NUL
         real = "FLOAT" if types[i].startswith("FLOAT") else "DOUBLE"
         cast = f"c{i}::{real}{'[]' if kind == 'list' else ''}"
         return notation.number(f"c{i}") if types[i] == "VARCHAR" else cast

@@ -28,9 +28,11 @@ class Layout(NamedTuple):
     skip: int = 0  # lines before the first point
 
     def is_point(self, row: Row) -> bool:
-        """Whether most numeric columns hold a number or a marker such as NA."""
+        """Whether most numeric columns hold a number or NA; with none, whether the row is full."""
         if not self.numeric:
-            return _extent(row) >= min(self.width, 2)
+            return len(row) >= self.width and _extent(row) >= max(
+                self.width - 1, min(self.width, 2)
+            )
         cells = [row[i] for i in self.numeric if i < len(row) and row[i].strip()]
         return 2 * sum(looks_numeric(c) or is_missing(c) for c in cells) > len(self.numeric)
 

@@ -1,6 +1,7 @@
 """``gpuclust cluster`` on a folder or glob of Parquet files, through Dask."""
 
 import argparse
+import logging
 import math
 import os
 import shutil
@@ -16,6 +17,7 @@ import numpy as np
 from gpuclust.dask import DistributedClustering  # first, to name the extra if Dask is missing
 
 # isort: split
+import dask
 from distributed import Client, KilledWorker
 
 from gpuclust.cli import files, method, model_file, output, pieces, summary
@@ -81,11 +83,17 @@ def _workers(arguments: argparse.Namespace) -> Iterator[str]:
         yield "threads of this process"
         return
     with ExitStack() as stack:
-        cluster = arguments.scheduler or stack.enter_context(local_cluster(arguments.workers))
+        if not (cluster := arguments.scheduler):
+            spill = str(stack.enter_context(files.scratch_folder()))
+            stack.enter_context(dask.config.set(temporary_directory=spill))
+            cluster = stack.enter_context(local_cluster(arguments.workers))
         client = stack.enter_context(Client(cluster))
         client.wait_for_workers(1, timeout=_WAIT_SECONDS)
         try:
             yield counted(len(client.nthreads()), "worker")
+        except KeyboardInterrupt:
+            logging.getLogger("asyncio").disabled = True  # it would list abandoned waits
+            raise
         except KilledWorker as error:
             raise RuntimeError(
                 f"The task {error.task} ended every worker that ran it. They may need more memory."

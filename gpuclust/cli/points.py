@@ -109,7 +109,7 @@ def _refuse_strays(table: Table, feature: Feature, block: np.ndarray) -> None:
 def _categories(table: Table, feature: Feature) -> np.ndarray:
     """Only the distinct cells become Python strings; a million would take a second."""
     cells = [cell for (cell,) in table.fetch(f"SELECT DISTINCT {feature.sql} FROM input") if cell]
-    members = ", ".join(map(literal, ["", *cells])).replace("\0", "")
+    members = ", ".join(map(literal, ["", *cells]))
     [codes] = _fetch(table, [f"enum_code(try_cast({feature.sql} AS ENUM({members})))"])
     names = [None, *(folded(cell).removesuffix(".") or None for cell in cells)]
     return np.array(names, object)[np.ma.filled(codes, 0)]

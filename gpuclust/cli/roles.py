@@ -15,12 +15,14 @@ _ENDS_IN_ID = re.compile(  # words that do so by themselves
     r".*(acid|paid|lipid|valid|steroid|thyroid|noid|ploid|fluid|humid|liquid|solid|hybrid|rapid)"
     r"|(.* )?(aid|bid|covid|grid|kid|lid|mid|void)"
 )
+_DATE_NAME = re.compile(r"date .*|(?!.*\bto )(.* )?(date|timestamp)")  # but not "spent to date"
 _WHOLE = re.compile(r"-?[0-9]+([.,]0*)?")
 _DIGITS_DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _TEXT_DATE = re.compile(
     rf"(?i)(\d+([-/.])\d\d?\2\d+|\d{{4}}-\d\d\b|\d\d?:\d\d|(\d\d?[-. ]+)?{_MONTH}[-., ]+\d\d?).*"
 )
+_SERIAL_DAYS = range(30_000, 60_000)  # as spreadsheets count them, from 1982 to 2064
 _MANY = 20  # values, from which whole numbers look like no count or rating
 
 
@@ -62,6 +64,7 @@ def why_no_measure(name: str, cells: list[str], is_first: bool) -> str | None:
         return "codes with leading zeros"
     if any(abs(value) >= 10**15 for value in values):
         return "codes of 16 digits or more"
-    if all(map(_DIGITS_DATE.fullmatch, cells)) or words.split()[-1:] in (["date"], ["timestamp"]):
+    is_serial = "day" in words.split() and all(value in _SERIAL_DAYS for value in values)
+    if is_serial or _DATE_NAME.fullmatch(words) or all(map(_DIGITS_DATE.fullmatch, cells)):
         return "dates"
     return None

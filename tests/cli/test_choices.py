@@ -103,8 +103,10 @@ def test_customers_who_differ_in_their_categories(command, numbers):
 
 def test_identifiers_in_any_spelling(command):
     ids = "customerid CUSTOMER_ID userId Patient-ID photoid ID_2 Sample_Number OrderNo Row_No. "
-    ids += "accountnumber zipcode Invoice_# uid rownames"
-    measures = "humid lipid uric_acid amountpaid number_of_calls num_visits width piano"
+    ids += "accountnumber zipcode Invoice_# uid rownames OrderDate"
+    measures = (
+        "humid lipid uric_acid amountpaid number_of_calls num_visits width piano spent_to_date"
+    )
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(
         {name: rng.integers(500, size=60) for name in (ids + " " + measures).split()}

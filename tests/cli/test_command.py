@@ -76,7 +76,9 @@ def test_each_method_labels_the_rows_and_leaves_them_as_they_were(rows, run, met
 
 
 def test_the_example_needs_neither_pandas_nor_pyarrow(tmp_path):
-    arguments = ["cluster", MOONS, "--truth", "truth", "--device", "cpu"]
+    moons = pd.read_csv(MOONS)
+    moons.assign(side=["left", "right"] * (len(moons) // 2)).to_csv(tmp_path / "moons.csv")
+    arguments = ["cluster", "moons.csv", "--truth", "truth", "--device", "cpu"]
     subprocess.run([sys.executable, "-c", CORE_ONLY, *arguments], cwd=tmp_path, check=True)
     written = pd.read_csv(tmp_path / "moons.clustered.csv")
     assert adjusted_rand_score(written["truth"], written["cluster"]) > 0.95

@@ -204,6 +204,12 @@ def test_a_column_that_turns_numeric_late_is_not_dropped(read):
         read("x,y\n" + "1.5,pending\n" * 3000 + "2.5,7\n" * 4000)
 
 
+@pytest.mark.parametrize("top", ["", "Survey\n", "Source;lab\n\n", "Survey;;\n;;\n", "# a;b;c\n"])
+def test_a_table_of_categories_alone(read, top):
+    rows, names, _ = read(top + "a;b;c\n" + "p;q;r\ns;t;\n;u;v\n" * 4)
+    assert (len(rows), names) == (12, ["a", "b", "c"])
+
+
 def test_a_name_must_pick_one_column(read):
     with pytest.raises(ValueError, match=r"no column 'z'\. The columns are 'x', 'y'"):
         read(CLEAN, columns=["z"])
