@@ -82,6 +82,7 @@ def _workers(arguments: argparse.Namespace) -> Iterator[str]:
     if not (arguments.scheduler or arguments.workers):
         yield "threads of this process"
         return
+    logging.getLogger("asyncio").disabled = True  # after Ctrl-C it lists Dask's abandoned waits
     with ExitStack() as stack:
         if not (cluster := arguments.scheduler):
             spill = str(stack.enter_context(files.scratch_folder()))
@@ -91,9 +92,6 @@ def _workers(arguments: argparse.Namespace) -> Iterator[str]:
         client.wait_for_workers(1, timeout=_WAIT_SECONDS)
         try:
             yield counted(len(client.nthreads()), "worker")
-        except KeyboardInterrupt:
-            logging.getLogger("asyncio").disabled = True  # it would list abandoned waits
-            raise
         except KilledWorker as error:
             raise RuntimeError(
                 f"The task {error.task} ended every worker that ran it. They may need more memory."

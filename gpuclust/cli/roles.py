@@ -18,7 +18,7 @@ _ENDS_IN_ID = re.compile(  # words that do so by themselves
 _DATE_NAME = re.compile(r"date .*|(?!.*\bto )(.* )?(date|timestamp)")  # but not "spent to date"
 _WHOLE = re.compile(r"-?[0-9]+([.,]0*)?")
 _DIGITS_DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])")
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(r?uary|ch|il|e|y|ust|[eo]m?ber)?"
 _TEXT_DATE = re.compile(
     rf"(?i)(\d+([-/.])\d\d?\2\d+|\d{{4}}-\d\d\b|\d\d?:\d\d|(\d\d?[-. ]+)?{_MONTH}[-., ]+\d\d?).*"
 )
