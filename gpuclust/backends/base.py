@@ -175,6 +175,12 @@ class Backend(Protocol):
         points outside its own group.
         """
 
+    def search_by_row(self, cells: Cells, k: int) -> Neighbors:
+        """`search` for fewer than all other points, with ``Cells.order`` in place of positions.
+
+        That goes both for the order of the lists and for their entries.
+        """
+
     def encode_rows(self, rows: Array, indices: Array | None, origin: Array, scale: float) -> Codes:
         """The codes of ``(rows[indices] - origin) * scale``, for up to 65,536 dense columns.
 

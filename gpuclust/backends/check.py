@@ -87,6 +87,8 @@ def _search(rows: Array, mode: str, backend: Backend) -> tuple[Array, Array]:
     """Neighbours by given row, since backends store the points in different orders."""
     cells = _cells(rows, backend)
     order = backend.to_host(cells.order)
+    if mode == "by_row":
+        return _convert(backend.search_by_row(cells, _NEIGHBORS), backend.to_host)
     if mode == "groups":
         groups = backend.to_device(order % 3)
         found = backend.search(cells, _NEIGHBORS, cells.points, groups, groups)
@@ -143,6 +145,7 @@ def _cases(real: str) -> dict[str, list[Case]]:
         "map_rows": [_direct("map_rows", block, shift, positive[:8], *kind) for kind in maps],
         "distance_tile": [_direct("distance_tile", wide[:70], wide)],
         "split_space, bound_cells, search": [partial(_search, plane, mode) for mode in modes],
+        "search_by_row": [partial(_search, plane, "by_row")],
         "search in many columns": [partial(_search, wide, mode) for mode in modes],
         "search in sparse rows": [partial(_search, scattered, mode) for mode in modes],
         "encode_rows, centre_codes, list_members, scan_cells, rank_candidates": [

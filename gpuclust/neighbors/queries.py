@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuclust import limits
 from gpuclust.backends.base import Array, Backend, Neighbors
+from gpuclust.backends.by_row import in_row_order, renumber
 from gpuclust.neighbors.cells import build_cells
 from gpuclust.neighbors.distinct import keep_rows, select_rows
 from gpuclust.neighbors.metric import (
@@ -24,7 +25,6 @@ from gpuclust.neighbors.search import (
     may_approximate,
     require_list_memory,
 )
-from gpuclust.neighbors.vertices import invert_order
 from gpuclust.table import Table
 from gpuclust.validation import as_rows, check_choice, check_integer, open_input
 
@@ -108,7 +108,10 @@ def spare_copies(backend: Backend, points: Array, keep: int) -> tuple[Array, Arr
 def search_rows(
     backend: Backend, points: Array, k: int, search: str, queries: Array | None = None
 ) -> tuple[Neighbors, float]:
-    """`find_neighbors` by row number, for the mapped ``points``, whose memory it takes over."""
+    """`find_neighbors` by row number, for the mapped ``points``, whose memory it takes over.
+
+    There must be k points for each query to find.
+    """
     kept, stand_in = spare_copies(backend, points, k + 1) or (None, None)
     points = points if kept is None else keep_rows(backend, points, kept)
     n_queries = None if queries is None else queries.shape[0]
@@ -119,17 +122,21 @@ def search_rows(
     else:
         cells = build_cells(backend, points, consume=True)
     del points
-    (squared, indices), recall = find_neighbors(backend, cells, k, search=search, queries=queries)
-    order = cells.order
-    del cells
-    row_at = order if kept is None else kept[order]
-    indices = backend.take_rows(row_at[:, None], indices.ravel()).reshape(-1, k)
-    if queries is None:
-        position = invert_order(backend, order)
-        position = position if stand_in is None else position[stand_in]
-        indices = backend.take_rows(indices, position)
-        squared = backend.take_rows(squared, position)
-    return Neighbors(squared, indices), recall
+    if queries is None and cells.tree is None and k:
+        found, recall = backend.search_by_row(cells, k), 1.0
+    else:
+        found, recall = find_neighbors(backend, cells, k, search=search, queries=queries)
+        order = cells.order
+        del cells
+        if queries is None:
+            found = in_row_order(backend.xp, backend.take_rows, order, found)
+        else:
+            renumber(backend.take_rows, order, found.indices)
+    if kept is not None:
+        renumber(backend.take_rows, kept, found.indices)
+        if queries is None:
+            found = Neighbors(*(backend.take_rows(part, stand_in) for part in found))
+    return found, recall
 
 
 def nearest_neighbors(

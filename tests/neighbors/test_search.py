@@ -153,6 +153,12 @@ def test_documents_whose_frequent_words_are_skipped(backend, kind):
     assert_nearest(*map(backend.to_host, found), truth)
 
 
+@pytest.mark.parametrize("kind, k", [("blobs", 9), ("copies", 9), ("outlier", 9), ("ties", 1100)])
+def test_lists_by_row(kind, k):
+    X = awkward(kind, 1200, 2, np.float32)
+    assert_nearest(*cpu.search_by_row(build_cells(cpu, X), k), squared_distances(X))
+
+
 def test_a_skipped_column_still_counts(backend):
     """The first and the last row share a rare column with the query. The common one decides."""
     X = np.zeros((4200, 800))

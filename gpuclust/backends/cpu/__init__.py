@@ -24,6 +24,7 @@ from gpuclust.backends.cpu.search import (
     cell_size,
     few_columns,
     search,
+    search_by_row,
     split_space,
 )
 from gpuclust.backends.cpu.shortlists import list_members, rank_candidates, scan_cells

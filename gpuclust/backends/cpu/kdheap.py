@@ -21,6 +21,7 @@ def _walk(
     label_ranges: Any,
     queries: Any,
     rows: Any,
+    targets: Any,
     scratch: Any,
     out: Any,
 ) -> None:
@@ -29,9 +30,10 @@ def _walk(
     first_leaf = tree.boxes.shape[0] // 2
     boxes, firsts, ranges = pointer(tree.boxes), pointer(order_ranges), pointer(label_ranges)
     stack, floors, tags = pointer(scratch[0]), pointer(scratch[1]), pointer(scratch[2])
-    for row in rows:
+    for place in range(len(rows)):
+        row, at = rows[place], targets[place] * k
         query, own = offset(pointer(queries), row * d), pointer(labels.queries)[row]
-        heap = offset(pointer(out.squared), row * k)
+        heap = offset(pointer(out.squared), at)
         selection.clear(heap, tags, k)
         top, stack[0], floors[0] = 0, 1, 0.0
         while top >= 0:
@@ -61,7 +63,7 @@ def _walk(
                     value += gap * gap
                 if value <= heap[0] and pointer(labels.points)[i] != own:
                     selection.offer(heap, tags, k, value, selection.tag_of(pointer(order), i))
-        selection.drain(heap, tags, k, offset(pointer(out.indices), row * k))
+        selection.drain(heap, tags, k, offset(pointer(out.indices), at))
 
 
 def search_singly(
@@ -71,15 +73,16 @@ def search_singly(
     label_ranges: np.ndarray,
     queries: np.ndarray,
     rows: np.ndarray,
+    targets: np.ndarray,
     chunk: int,
     out: Neighbors,
 ) -> None:
-    """Fill ``out`` at ``rows`` with the lists of those float64 queries."""
+    """Fill ``out`` at ``targets`` with the lists of float64 ``queries[rows]``."""
     order_ranges, k = node_ranges(order[:, None]), out.squared.shape[1]
 
     def walk(start: int, stop: int) -> None:
         scratch = np.empty(STACK, np.int64), np.empty(STACK), np.empty(k, np.int64)
-        mine = rows[start:stop]
-        _walk(tree, order, order_ranges, labels, label_ranges, queries, mine, scratch, out)
+        mine = rows[start:stop], targets[start:stop]
+        _walk(tree, order, order_ranges, labels, label_ranges, queries, *mine, scratch, out)
 
     run_chunks(walk, len(rows), chunk, report=True)

@@ -31,6 +31,7 @@ class _Scratch(NamedTuple):
     squared: np.ndarray  # float64 (slots, LANES)
     positions: np.ndarray  # int32 (slots,)
     stack: np.ndarray  # int64 (STACK,): nodes
+    targets: np.ndarray  # int64 (LANES,): where each list starts in the output
 
 
 @inline
@@ -145,6 +146,7 @@ def _search_lanes(
     queries: Any,
     rows: Any,
     home: int,
+    by_row: bool,
     scratch: Any,
     out: Any,
 ) -> int:
@@ -157,11 +159,15 @@ def _search_lanes(
     boxes, ranges, stack = pointer(tree.boxes), pointer(label_ranges), pointer(scratch.stack)
     columns, best = pointer(scratch.columns), pointer(scratch.best)
     found = pointer(scratch.keys), pointer(scratch.squared), pointer(scratch.positions)
-    unsettled = 0
+    unsettled, targets = 0, pointer(scratch.targets)
     for start in range(0, rows.size, LANES):
         used = min(LANES, rows.size - start)
         for lane in range(LANES):
             row = pointer(rows)[start + min(lane, used - 1)]
+            targets[lane] = (pointer(order)[row] if by_row else row) * k
+            for rank in range(0, min(k, 32) + 7, 8):
+                simd.prefetch(pointer(out.squared), targets[lane] + rank)
+                simd.prefetch(pointer(out.indices), targets[lane] + rank)
             pointer(scratch.labels)[lane] = pointer(labels.queries)[row]
             for j in range(d):
                 columns[j * LANES + lane] = pointer(queries)[row * d + j]
@@ -214,10 +220,12 @@ def _search_lanes(
             limit = least(simd.bit_or(load8(best, (k - 1) * LANES), mask), limit)
 
         for lane in range(used):
-            at = pointer(rows)[start + lane] * k
+            at = targets[lane]
             lists = offset(pointer(out.squared), at), offset(pointer(out.indices), at)
             if top < 0:
                 _settle(best, k, found, lane, count, mask, pointer(order), lists)
+                for rank in range(k * by_row):
+                    lists[1][rank] = pointer(order)[lists[1][rank]]
             else:
                 lists[1][0] = _UNSETTLED
                 unsettled += 1
@@ -225,9 +233,14 @@ def _search_lanes(
 
 
 def search_tree(
-    tree: Tree, order: np.ndarray, queries: np.ndarray | None, labels: Labels, out: Neighbors
+    tree: Tree,
+    order: np.ndarray,
+    queries: np.ndarray | None,
+    labels: Labels,
+    out: Neighbors,
+    by_row: bool = False,
 ) -> None:
-    """Fill ``out`` with the lists of ``queries``, or of the points themselves."""
+    """Fill ``out`` with the lists of ``queries``, or of the points, perhaps ``by_row``."""
     (n_queries, k), d = out.squared.shape, tree.points.shape[1]
     label_ranges = node_ranges(labels.points[: len(order), None])
     if queries is None:
@@ -246,10 +259,12 @@ def search_tree(
             simd.aligned(slots * LANES, np.float64),
             np.empty(slots, np.int32),
             np.empty(STACK, np.int64),
+            np.empty(LANES, np.int64),
         )
         home, mine = start if queries is None else -1, rows[start:stop]
-        if _search_lanes(tree, order, labels, label_ranges, sources, mine, home, scratch, out):
-            return mine[out.indices[mine, 0] == _UNSETTLED]
+        asked = sources, mine, home, by_row
+        if _search_lanes(tree, order, labels, label_ranges, *asked, scratch, out):
+            return mine[out.indices[order[mine] if by_row else mine, 0] == _UNSETTLED]
         return mine[:0]
 
     # The work per query about doubles with every two columns.
@@ -258,4 +273,7 @@ def search_tree(
     if k <= _MAX_LANE_NEIGHBORS:
         left = np.concatenate(run_chunks(in_lanes, n_queries, chunk, report=True))
     if len(left):
-        search_singly(tree, order, labels, label_ranges, sources, left, max(1, chunk // 16), out)
+        asked = sources, left, order[left] if by_row else left
+        search_singly(tree, order, labels, label_ranges, *asked, max(1, chunk // 16), out)
+        if by_row:
+            out.indices[order[left]] = order[out.indices[order[left]]]

@@ -27,6 +27,7 @@ from gpuclust.backends.cuda.search import (
     few_columns,
     nearest_centre,
     search,
+    search_by_row,
     split_space,
 )
 from gpuclust.backends.cuda.shortlists import (
@@ -71,6 +72,7 @@ __all__ = [
     "row_sums",
     "scan_cells",
     "search",
+    "search_by_row",
     "segment_sums",
     "session",
     "sort_rows",

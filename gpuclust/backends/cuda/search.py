@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import cupy
+
 from gpuclust.backends.base import Array, Cells, Neighbors
+from gpuclust.backends.by_row import in_row_order
 from gpuclust.backends.cuda.cell_bounds import bound_centres
 from gpuclust.backends.cuda.cell_search import search_cells
 from gpuclust.backends.cuda.centres import (
@@ -11,6 +14,7 @@ from gpuclust.backends.cuda.centres import (
     nearest_by_halves,
 )
 from gpuclust.backends.cuda.kd_search import MAX_COLUMNS, bound_leaves, search_tree, split_space
+from gpuclust.backends.cuda.rows import take_rows
 from gpuclust.backends.cuda.selection import (
     Request,
     count_pairs,
@@ -27,6 +31,7 @@ __all__ = [
     "few_columns",
     "nearest_centre",
     "search",
+    "search_by_row",
     "split_space",
 ]
 
@@ -71,3 +76,7 @@ def search(
     if cells.bounds is None:
         return search_sparse(cells, request)
     return (search_tree if cells.centres is None else search_cells)(cells, request)
+
+
+def search_by_row(cells: Cells, k: int) -> Neighbors:
+    return in_row_order(cupy, take_rows, cells.order, search(cells, k))
