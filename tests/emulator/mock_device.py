@@ -37,7 +37,7 @@ class Mock:
 
 mock = Mock()
 
-_libc, _api, _alive = ctypes.CDLL(None), ctypes.pythonapi, []
+_libc, _api = ctypes.CDLL(None), ctypes.pythonapi
 _libc.calloc.restype, _libc.calloc.argtypes = ctypes.c_void_p, [ctypes.c_size_t] * 2
 _libc.free.argtypes = [ctypes.c_void_p]
 _api.PyCapsule_GetName.restype, _api.PyCapsule_GetName.argtypes = (
@@ -64,13 +64,14 @@ def _replace(module, name, function):
     own = sum("skip_dispatch" not in each and "opt_args" not in each for each in parameters)
     prototype = ctypes.PYFUNCTYPE(_c_type(result), *map(_c_type, parameters))
     callback = prototype(lambda *args: function(*args[:own]) or 0)
-    _alive.extend([callback, original])
+    _api.Py_IncRef(ctypes.py_object((callback, original)))  # arrays are freed late in shutdown
     module.__pyx_capi__[name] = _api.PyCapsule_New(callback, signature, None)
 
 
 def _giving(result=None, counted=None):
     def function(*args, **kwargs):
-        mock.calls.update([counted] if counted else [])
+        if counted:
+            mock.calls[counted] += 1
         return result
 
     return function
@@ -94,7 +95,7 @@ _RUNTIME = {
     **dict.fromkeys(["getDeviceCount", "eventCreate", "eventCreateWithFlags"], _giving(1)),
     **dict.fromkeys(["driverGetVersion", "runtimeGetVersion"], _giving(13000)),
     **dict.fromkeys(["malloc", "hostAlloc"], _allocate),
-    **dict.fromkeys(["free", "freeHost"], lambda address: _libc.free(address) and None),
+    **dict.fromkeys(["free", "freeHost"], lambda address, free=_libc.free: free(address) and None),
     **dict.fromkeys(["memcpy", "memcpyAsync"], _copy),
     **dict.fromkeys(["memset", "memsetAsync"], _giving(counted="fill")),
     "memGetInfo": _giving((1 << 30, 16 << 30)),
