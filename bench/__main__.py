@@ -6,7 +6,7 @@ import sys
 SUITES = {
     "cpu": "the CPU targets beside their peers (the default)",
     "gpu": "the GPU targets beside cuML, FlashLib or a baseline",
-    "model": "the GPU targets as a model from counts, which needs no GPU",
+    "counts": "what a GPU would compile, launch and issue, which needs no GPU",
     "quality": "ARI over a folder of labelled sets",
     "papers": "the three papers' experiments",
     "wide": "a sweep over methods, shapes and inputs, ranked by gap",

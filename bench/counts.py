@@ -1,133 +1,112 @@
-"""Counts of the work in a job, taken with no GPU. It needs the emulator of a checkout."""
+"""What a GPU would compile, launch and issue, counted with no GPU. It needs a checkout."""
 
-import tracemalloc
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
 from collections import Counter
-from collections.abc import Callable
-from contextlib import ExitStack
-from functools import cache
 from importlib import import_module
-from typing import Any, NamedTuple
-from unittest.mock import patch
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import gpuclust
-from bench.jobs import Job
+from bench.tables import print_facts, print_table
 from bench.workloads import GENERATORS
-from gpuclust.backends import cpu
+
+# Data, columns, search, and rows: of the first fit, of the counted one, and of others
+FITS = [
+    ("grid", 2, "auto", (30_000, 30_000, 1_000, 150_000)),
+    ("manifold", 64, "auto", (6_000, 6_000, 1_000)),
+    ("topics", 384, "approximate", (6_000, 6_000, 2_000)),
+]
+KD_ROWS, KD_NEIGHBORS = 2**17, 30
+COMPILERS = ("own", "CuPy", "CUB", "Numba")
 
 
-class Emulated(NamedTuple):
-    """One run on emulated CUDA, from rows on the device to a result on the device."""
-
-    rows: int
-    launches: int
-    operations: int  # calls of CuPy's own routines
-    syncs: int
-    filtered: int
-    ranked: int
-    peak_bytes: int
-    kernels: frozenset[tuple[str, str]]  # source text and name
+def count_fits(data: str, columns: int, rows: tuple[int, ...], *options: str) -> Any:
+    """The records of ``tests.emulator.first_fit``, from a process with an empty Numba cache."""
+    command = [sys.executable, "-m", "tests.emulator.first_fit", data, *map(str, (columns, *rows))]
+    cold = "--compile" in options
+    with tempfile.TemporaryDirectory() as folder:
+        env = os.environ | ({"NUMBA_CACHE_DIR": folder} if cold else {})
+        root = Path(__file__).parents[1]
+        return json.loads(subprocess.check_output([*command, *options], env=env, cwd=root))
 
 
-def _points(job: Job) -> np.ndarray:
-    return GENERATORS[job.data](job.rows, job.columns, job.clusters, job.seed)[0].astype(np.float32)
+def _print_fits(quick: bool) -> None:
+    rows = []
+    for data, columns, search, sizes in FITS[:1] if quick else FITS:
+        options = ["--search", search] + ([] if quick else ["--compile"])
+        sizes = (500, 500) if quick else sizes
+        first, counted, *others = count_fits(data, columns, sizes, *options)
+        times = [first["seconds"].get(kind, 0) for kind in COMPILERS]
+        later = sum(sum(fit["seconds"].values()) for fit in others)
+        job = f"`{data}` {sizes[0]:,} x {columns}" + ("" if search == "auto" else f", {search}")
+        compiling = (f"{seconds:.1f}" for seconds in (sum(times), *times, later))
+        rows.append(
+            [job, counted["launches"], counted["syncs"], len(first["compiled"]), *compiling]
+        )
+    header = ["Default fit", "Launches", "Syncs", "NVRTC runs", "Compiling, s"]
+    print_table("Fits", [*header, "Our kernels", *COMPILERS[1:], "At other sizes"], rows)
 
 
-def _run(job: Job, points: Any, device: str) -> None:
-    if job.search:
-        gpuclust.nearest_neighbors(points, job.k, device=device)
-    else:
-        gpuclust.SpectralClustering(job.clusters, random_state=0, device=device).fit(points)
+def _print_kd_search(card: Any, n: int) -> None:
+    rows = []
+    for real in (np.float32, np.float64):
+        card.issued["kd_search"] = issued = Counter[str]()
+        gpuclust.nearest_neighbors(
+            GENERATORS["uniform"](n, 3, 1, 0)[0].astype(real), KD_NEIGHBORS, device="cuda"
+        )
+        per_warp = (f"{32 * issued[kind] / n:,.0f}" for kind in ("all", "float64"))
+        rows.append([f"`uniform` {n:,} x 3, {real.__name__}, k = {KD_NEIGHBORS}", *per_warp])
+    print_table("The k-d search", ["Job", "PTX instructions a warp", "In float64"], rows)
 
 
-@cache
-def emulated(job: Job) -> Emulated:
-    """Run ``job`` on the emulator, after a small run that gets one-off checks out of the way."""
-    raw_kernel = import_module("tests.emulator.raw_kernel").RawKernel
-    start, kernels = raw_kernel.__call__, set()
+def _launch_every_kind(quick: bool) -> None:
+    """Small float32 jobs that reach the kernels of the benchmark's targets."""
+    gpuclust.SpectralClustering(device="cuda").fit(
+        np.float32(GENERATORS["grid"](3000, 2, 16, 0)[0])
+    )
+    for columns, search in [] if quick else [(64, "exact"), (384, "exact"), (384, "approximate")]:
+        X = GENERATORS["topics"](2000, columns, 20, 0)[0]
+        gpuclust.nearest_neighbors(X, 15, search=search, device="cuda")
 
-    def noting(kernel: Any, *args: Any, **options: Any) -> None:
-        kernels.add((kernel.code, kernel.name))
-        start(kernel, *args, **options)
 
+def _print_kernels(launched: dict[tuple[str, str], tuple[int, int]]) -> None:
+    nvrtc, sass = (import_module(f"tests.emulator.{name}") for name in ("nvrtc", "sass"))
+    rows, kinds = [], ("all", "tensor", "float32", "float64", "memory")
+    for text in dict.fromkeys(text for text, _ in launched):
+        defines = [line[8:].replace(" ", "=") for line in text.partition("#line")[0].splitlines()]
+        if "REAL=double" in defines:
+            continue
+        cubin, resources = nvrtc.assemble(text)
+        for name, code in sass.disassemble(cubin).items():
+            loop, used = sass.hot_loop(code), resources.get(name)
+            if (text, name) in launched and loop["all"] >= 100:
+                warps = sass.resident_warps(used, *launched[text, name])
+                variant = " ".join(each for each in defines if not each.startswith("REAL"))
+                cells = [used.registers, used.spilled, f"{warps / 64:.0%}"]
+                rows.append(
+                    [f"`{name}` {variant}".strip(), *cells, *(loop[kind] for kind in kinds)]
+                )
+    header = ["Kernel", "Registers", "Bytes spilled", "Occupancy", "Hot loop", "Tensor"]
+    print_table("Kernels on sm_90", [*header, "float32", "float64", "Memory"], sorted(rows))
+
+
+def main(argv: list[str]) -> None:
+    """Print the tables."""
+    parser = argparse.ArgumentParser("python -m bench counts", description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="tiny jobs, and no compile times")
+    quick = parser.parse_args(argv).quick
+    _print_fits(quick)
     with import_module("tests.emulator").emulate() as card:
-        backend = import_module("gpuclust.backends.cuda")
-        count_pairs = import_module("gpuclust.backends.cuda.search").count_pairs
-        points = backend.to_device(_points(job))
-        _run(job, points[:400], "cuda")
-        with count_pairs() as pairs, patch.object(raw_kernel, "__call__", noting):
-            card.reset()
-            tracemalloc.start()
-            try:
-                _run(job, points, "cuda")
-                peak = tracemalloc.get_traced_memory()[1] + points.nbytes
-            finally:
-                tracemalloc.stop()
-            calls = card.launches, card.operations, card.syncs
-    return Emulated(job.rows, *calls, pairs.filtered, pairs.ranked, peak, frozenset(kernels))
-
-
-def _bytes_in(value: Any) -> int:
-    if isinstance(value, tuple | list):
-        return sum(map(_bytes_in, value))
-    return value.nbytes if isinstance(value, np.ndarray) else 0
-
-
-def _sort_bytes(n: int, key: int) -> int:
-    """A radix sort with int64 positions: a pass for each byte of the key, and two to set up."""
-    return n * (key + 2) * 2 * (key + 8)
-
-
-def _sorted_bytes(name: str, args: tuple[Any, ...], result: Any) -> int:
-    """The traffic of the sorts within a CUDA primitive, but for those of the k-d tree."""
-    if name == "sort_rows":
-        return _sort_bytes(len(args[0]), 8)
-    if name == "segment_sums" and args[2] > 48:
-        return _sort_bytes(len(args[1]), 4)
-    if name == "contract":
-        upward, merged = int(result.counts.sum()) // 2, len(result.counts) // 2
-        upward = min(upward, len(args[0].indices) // 2)
-        return _sort_bytes(upward, 8) + _sort_bytes(merged + len(args[1]), 4)
-    return 0
-
-
-@cache
-def traced_bytes(job: Job) -> Counter[str]:
-    """Per primitive, the bytes of its arguments and results over a run on the CPU."""
-    moved: Counter[str] = Counter()
-
-    def tracing(name: str, primitive: Callable[..., Any]) -> Callable[..., Any]:
-        def traced(*args: Any, **options: Any) -> Any:
-            result = primitive(*args, **options)
-            moved[name] += _bytes_in([args, list(options.values()), result])
-            moved["sorts"] += _sorted_bytes(name, args, result)
-            return result
-
-        return traced
-
-    with ExitStack() as stack:
-        for name, value in list(vars(cpu).items()):
-            module = getattr(value, "__module__", "")
-            if module.startswith(cpu.__name__) and not module.endswith(("device", "pool")):
-                stack.enter_context(patch.object(cpu, name, tracing(name, value)))
-        _run(job, _points(job), "cpu")
-    return moved
-
-
-def kd_sort_bytes(rows: int, columns: int) -> int:
-    """The traffic of the global sorts that build a k-d tree over up to three columns."""
-    sorts = len(range((rows - 1).bit_length(), 10, -3))
-    return sorts * (_sort_bytes(rows, 8) + rows * (4 * columns + 28))
-
-
-@cache
-def _resources(text: str) -> dict[str, Any]:
-    return dict(import_module("tests.emulator.nvrtc").resources(text))
-
-
-def registers(run: Emulated) -> tuple[str, int, int]:
-    """By NVRTC for sm_90: the kernel with the most registers, their count, and bytes spilled."""
-    used = [(name, _resources(text)[name]) for text, name in sorted(run.kernels)]
-    name, most = max(used, key=lambda pair: pair[1].registers)
-    return name, most.registers, sum(each.spilled for _, each in used)
+        _launch_every_kind(quick)
+        _print_kd_search(card, 256 if quick else KD_ROWS)
+    _print_kernels(card.shapes)
+    compiler = import_module("tests.emulator.nvrtc").describe()
+    versions = f"{compiler}, CuPy {import_module('cupy').__version__}"
+    print_facts({"Counted": f"with no GPU, by {versions}; times are the processor's seconds"})

@@ -27,7 +27,7 @@ class _Recorder:
         if self.bar is None:
             from tqdm.auto import tqdm
 
-            layout = "{desc:<12}{percentage:3.0f}%|{bar}| {elapsed}"
+            layout = "{desc:<12}{percentage:3.0f}%|{bar}| {elapsed}{postfix}"
             self.bar = tqdm(desc=self.stage, total=1.0, bar_format=layout)
         self.bar.update(max(0.0, fraction - self.bar.n))
 
@@ -78,3 +78,17 @@ def advance(fraction: float) -> None:
     recorder = _recorder.get()
     if recorder is not None:
         recorder.draw(min(fraction, 1.0))
+
+
+@contextmanager
+def note(text: str) -> Iterator[None]:
+    """Say beside the current stage's bar what it waits for meanwhile."""
+    advance(0.0)
+    bar = getattr(_recorder.get(), "bar", None)
+    if bar is not None:
+        bar.set_postfix_str(text)
+    try:
+        yield
+    finally:
+        if bar is not None:
+            bar.set_postfix_str("")

@@ -104,7 +104,7 @@ __device__ __forceinline__ int sum_run(const T* values, const long long* order, 
 }
 
 // A block sums blockDim.y runs, with a thread per four columns.
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(256, 2)
 sum_runs(const REAL* __restrict__ values, const long long* __restrict__ order,
          const int* __restrict__ labels, const double* __restrict__ weights,
          double* __restrict__ sums, double* __restrict__ carries, int* __restrict__ carry_labels,

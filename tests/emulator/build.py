@@ -47,7 +47,7 @@ def _cached(suffix, inputs, make):
 def _runtime_path():
     """Its name stands for every file that shapes a build."""
     sources = sorted(HERE.glob("*.cpp"))
-    tools = [HERE / f"{name}.py" for name in ("build", "instructions", "ptx")]
+    tools = [HERE / f"{name}.py" for name in ("build", "instructions", "nvrtc", "ptx")]
     inputs = [path.read_text() for path in [*sources, *sorted(HERE.glob("*.h")), *tools]]
     return _cached(
         ".so",

@@ -23,6 +23,7 @@ class Gpu:
     def reset(self):
         """Zero the counts."""
         self.kernels = Counter()  # launches by name
+        self.shapes = {}  # by (text, name): the last launch's threads and dynamic shared bytes
         self.operations = 0  # calls of CuPy's own routines, each of which launches at least once
         self.syncs = 0
         self.bytes_to_host = 0

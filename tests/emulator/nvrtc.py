@@ -34,8 +34,8 @@ def variants(source):
 
 
 def describe():
-    """What, beside the text and the card, decides the result of compiling."""
-    return f"NVRTC {nvrtc.getVersion()} {_OPTIONS}"
+    """The compiler and its version."""
+    return "NVRTC {}.{}".format(*nvrtc.getVersion())
 
 
 def _compile(text, options, fetch):

@@ -119,6 +119,7 @@ class RawKernel:
         self._require_shared(shared_mem + function.static_bytes, gpu.max_shared_bytes)
         words, spans = self._pack(args)
         gpu.kernels[self.name] += 1
+        gpu.shapes[self.code, self.name] = math.prod(block), shared_mem
         gpu.seed += 1
         launch = _Launch(
             ctypes.addressof(function),

@@ -9,6 +9,7 @@ from typing import Any
 import cupy
 import numpy as np
 
+from gpuclust import progress
 from gpuclust.backends.cuda.source import Parameter, load, signature
 
 _DEFAULT_SHARED = 48 * 1024
@@ -73,7 +74,7 @@ class _Kernel:
     def __init__(self, text: str, name: str, device: int) -> None:
         self.converters = [_converter(name, each, device) for each in signature(text, name)]
         self.raw = cupy.RawKernel(text, name)
-        self.shared_limit = 0
+        self.shared_limit = -1  # until it is compiled
 
     def allow_shared(self, shared: int) -> None:
         """Static and dynamic shared memory may together pass 48 KiB only on request."""
@@ -127,5 +128,6 @@ def launch(
     if 0 in grid:  # CuPy would launch one block
         return
     if shared > compiled.shared_limit:
-        compiled.allow_shared(shared)
+        with progress.note(f"compiling {source}.cu"):  # reading its attributes does that
+            compiled.allow_shared(shared)
     compiled.raw(grid, block, checked, shared_mem=shared)

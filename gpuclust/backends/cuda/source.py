@@ -36,8 +36,8 @@ _ALIASES = (
     re.compile(r"^using\s+(?P<name>\w+)\s*=\s*(?P<type>[\w ]+);", re.MULTILINE),
     re.compile(r"^typedef\s+(?P<type>[\w ]+?)\s+(?P<name>\w+);", re.MULTILINE),
 )
-KERNEL_HEAD = re.compile(
-    r'extern\s+"C"\s+__global__\s+(?:void\s+)?(?:__launch_bounds__\s*\((?P<bounds>[^{;]*?)\)\s*)?'
+_KERNEL_HEAD = re.compile(
+    r'extern\s+"C"\s+__global__\s+(?:void\s+)?(?:__launch_bounds__\s*\([^{;]*?\)\s*)?'
     r"(?:void\s+)?(?P<name>\w+)\s*\((?P<parameters>[^()]*)\)\s*\{"
 )
 
@@ -50,7 +50,7 @@ class Parameter(NamedTuple):
     pointer: bool
 
 
-def without_comments(text: str) -> str:
+def _without_comments(text: str) -> str:
     """``text`` with its comments blanked and its line numbers kept."""
     return _COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text)
 
@@ -91,8 +91,8 @@ def load(source: str, defines: Mapping[str, Any]) -> str:
 
 def signature(text: str, kernel: str) -> tuple[Parameter, ...]:
     """The parameters of ``kernel`` in a text from `load`."""
-    text = without_comments(text)
-    heads = [head for head in KERNEL_HEAD.finditer(text) if head["name"] == kernel]
+    text = _without_comments(text)
+    heads = [head for head in _KERNEL_HEAD.finditer(text) if head["name"] == kernel]
     if len({tuple(head["parameters"].split()) for head in heads}) != 1:
         raise LookupError(f'Expected one signature for extern "C" __global__ void {kernel}.')
     aliases: dict[str, str] = {}

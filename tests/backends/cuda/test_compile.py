@@ -1,29 +1,32 @@
-"""Every kernel compiles for every supported GPU, and spills no register on an H100."""
+"""Every kernel compiles for every supported GPU, and spills no register."""
 
 import pytest
 
-from gpuclust.backends.cuda.source import KERNEL_HEAD, load, signature, without_comments
-from tests.emulator.nvrtc import ARCHITECTURES, SOURCES, resources, variants
+from gpuclust.backends.cuda.source import load, signature
+from tests.emulator import sass
+from tests.emulator.nvrtc import ARCHITECTURES, SOURCES, assemble, resources, variants
 
 
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("source", SOURCES)
-def test_every_variant_fits_in_registers(source):
-    for defines in variants(source):
+def test_kernels_fit_in_registers(source, architecture):
+    """Every variant for an H100, the float32 ones for the ends of the range, else the first."""
+    listed = variants(source)
+    single = [defines for defines in listed if defines.get("REAL") != "double"]
+    for defines in {90: listed, 75: single, 120: single}.get(architecture, listed[:1]):
         text = load(source, defines)
-        report = resources(text, 90)
+        report = resources(text, architecture)
         assert report, "the file has no kernel"
         assert not {name: used for name, used in report.items() if used.spilled}, defines
         for kernel in report:
             assert signature(text, kernel), "the launcher must be able to read the parameters"
 
 
-@pytest.mark.parametrize("source", SOURCES)
-def test_every_architecture(source):
-    text = load(source, variants(source)[0])
-    declared = {head["name"] for head in KERNEL_HEAD.finditer(without_comments(text))}
-    for architecture in set(ARCHITECTURES) - {90}:
-        built = set(resources(text, architecture))
-        assert built and built <= declared, architecture
+def test_the_wide_filters_loop_is_mostly_products_and_their_loads():
+    cubin, report = assemble(load("cell_search", {"REAL": "float", "TENSOR": 1, "STAGES": 4}))
+    loop = sass.hot_loop(sass.disassemble(cubin)["cell_search"])
+    assert loop["tensor"] == 64 and loop["all"] < 160 and not loop["float64"]
+    assert sass.resident_warps(report["cell_search"], 128, 4 << 14) == 8
 
 
 def test_spills_and_errors_are_reported():

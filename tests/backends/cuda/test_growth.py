@@ -6,7 +6,6 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from bench import model
 from bench.workloads import grid
 from gpuclust import SpectralClustering
 from gpuclust.spectral.solve import DENSE_UP_TO
@@ -61,8 +60,3 @@ def test_calls_grow_as_the_logarithm(fits, kind):
 def test_only_bounded_samples_reach_the_host(fits):
     """The rest is small matrices and the outline. One more int32 a row would fail this."""
     assert fits[2]["bytes"] - fits[1]["bytes"] < 3 * (SIZES[2] - SIZES[1])
-
-
-def test_the_model_extends_counts_along_the_logarithm():
-    assert model.by_log(10**6, (100, 5), (1_000, 7)) == pytest.approx(13)
-    assert model.by_log(10**6, (100, 9), (1_000, 7)) == 7

@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from gpuclust import progress
+
 SOURCE = str(Path(__file__).parents[2] / "emulator" / "intrinsics")
 DOUBLE = {"REAL": np.float64}
 
@@ -135,3 +137,14 @@ def test_includes_are_pasted_and_types_resolved(cuda_device, tmp_path, monkeypat
         source.signature(text, "missing")
     with pytest.raises(TypeError, match="define"):
         source.load("b", {"N": 0.5})
+
+
+def test_the_bar_says_what_is_being_compiled(emulated, capsys):
+    from gpuclust.backends.cuda import launch as launcher
+
+    launcher._kernel.cache_clear()
+    for compiles in (True, False):
+        with progress.record(True, lambda: None), progress.stage("search"):
+            launcher.launch(SOURCE, "reverse", 1, 32, None, 0, None, defines=DOUBLE)
+        shown = capsys.readouterr().err
+        assert ("compiling" in shown) == compiles and "compiling" not in shown.split("\r")[-1]
