@@ -38,6 +38,14 @@ TARGETS = [
         for size, job in (("grid-1m", GRID_1M), ("manifold-50k", MANIFOLD_50K))
     ),
     Target("auto-grid-1m", DEFAULT, GRID_1M, (SPECTRAL,), slowdown=2),
+    Target("noise-grid-1m", ours.fit(noise="label"), GRID_1M, (SPECTRAL,), slowdown=2),
+    *(
+        Target(f"{name}-grid-1m", call, GRID_1M, (SPECTRAL,), slowdown=1)
+        for name, call in (
+            ("predict-proba", ours.predict("SpectralClustering", soft=True)),
+            ("exemplars", ours.exemplars("SpectralClustering")),
+        )
+    ),
     Target(
         "mchameleon-grid-1m",
         ours.fit("MChameleon"),

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,18 @@ def _fit(X: Any, job: Job, **options: Any) -> Call:
     return lambda: _estimator(job, **options).fit(X)
 
 
-def _predict(X: Any, job: Job, **options: Any) -> Call:
+def _predict(X: Any, job: Job, soft: bool, **options: Any) -> Call:
     model = _estimator(job, **options).fit(X)
     # New rows, near enough to the old ones to have their labels.
     moved = X + (1e-3 * np.random.default_rng(0).standard_normal(X.shape)).astype(X.dtype)
+    if soft:
+        return lambda: partial(model.predict_proba(moved).argmax, axis=1)
     return lambda: model.predict(moved)
+
+
+def _exemplars(X: Any, job: Job, **options: Any) -> Call:
+    model = _estimator(job, **options).fit(X)
+    return lambda: model.exemplars_ and model.labels_
 
 
 def _labels_for(X: Any, job: Job, count: int | None, **options: Any) -> Call:
@@ -72,9 +80,15 @@ def fit(estimator: str = "SpectralClustering", **options: Any) -> Contender:
     )
 
 
-def predict(estimator: str) -> Contender:
-    """Labels for as many new rows as were fitted."""
-    return Contender(f"{estimator}.predict", _predict, {"estimator": estimator}, ours=True)
+def predict(estimator: str, soft: bool = False) -> Contender:
+    """Labels, or with ``soft`` the clusters' shares, for as many new rows as were fitted."""
+    name = f"{estimator}.predict{'_proba' * soft}"
+    return Contender(name, _predict, {"estimator": estimator, "soft": soft}, ours=True)
+
+
+def exemplars(estimator: str) -> Contender:
+    """Reading ``exemplars_``. Its quality is that of the fit."""
+    return Contender(f"{estimator}.exemplars_", _exemplars, {"estimator": estimator}, ours=True)
 
 
 def labels_for(estimator: str, count: int | None = None) -> Contender:

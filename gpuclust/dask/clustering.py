@@ -222,5 +222,5 @@ class DistributedClustering(storage.PickledByName, ClusterMixin, BaseEstimator):
         attributes, model = storage.unpack_wrapper(type(self), stored)
         self.__dict__.update(attributes)
         if model is not None:
-            self._on_workers, self._model = None, model
+            self._on_workers, self._model, self.levels_ = None, model, model.levels_
             self._metric = model.get_fit().parameters["metric"]

@@ -175,7 +175,7 @@ def test_stored_examples_open_whole(name):
         model = getattr(outer, "estimator_", outer)
         found = attributes(model)  # reads attributes that are newer than the file too
         assert_same({key: found[key] for key in example["attributes"]}, example["attributes"])
-        assert model.n_clusters_ in model.levels_
+        assert model.n_clusters_ in outer.levels_
         assert [model.labels_[rows[0]] for rows in model.exemplars_] == [*range(model.n_clusters_)]
         if "predictions" in example:
             np.testing.assert_array_equal(model.predict(new_rows(model)), example["predictions"])
