@@ -89,27 +89,16 @@ def choose_notation(
     """
     if mark is not None:
         return Notation(mark, grouped=True)
-    votes = {".": 0, ",": 0}
-    groups = {".": False, ",": False}
-    doubtful: dict[str, tuple[str, str]] = {}
-    for name, padded in cells:
-        cell = padded.strip(_BLANKS)
-        fits = [mark for mark in ".," if _GROUPED[mark].fullmatch(cell)]
-        if len(fits) == 1:
-            votes[fits[0]] += 1
-            groups[fits[0]] |= _OTHER_MARK[fits[0]] in cell
-        elif fits:
-            doubtful.update((mark, (name, cell)) for mark in ".," if mark in cell)
-    mark = (
-        ","
-        if votes[","] > votes["."] or (semicolons and not votes["."] and "." in doubtful)
-        else "."
-    )
+    names = {cell.strip(_BLANKS): name for name, cell in cells}
+    dots, commas = ({*filter(_GROUPED[mark].fullmatch, names)} for mark in ".,")
+    sure, both = {".": dots - commas, ",": commas - dots}, sorted(dots & commas)
+    dot_may_group = semicolons and not sure["."] and "." in "".join(both)
+    mark = "," if len(sure[","]) > len(sure["."]) or dot_may_group else "."
     other = _OTHER_MARK[mark]
-    if other in doubtful and not groups[mark]:
-        name, cell = doubtful[other]
+    grouped = other in "".join(sure[mark])
+    if not grouped and (cell := next((cell for cell in both if other in cell), None)):
         raise ValueError(
-            f"Column {name!r} holds {cell!r}, where {other!r} may mark decimals or thousands. "
-            "Give the file's decimal mark: --decimal . or --decimal ,"
+            f"Column {names[cell]!r} holds {cell!r}, where {other!r} may mark decimals or "
+            "thousands. Give the file's decimal mark: --decimal . or --decimal ,"
         )
-    return Notation(mark, groups[mark], unsettled=semicolons and not any(votes.values()))
+    return Notation(mark, grouped, unsettled=semicolons and not any(sure.values()))

@@ -64,10 +64,7 @@ def _copy_rows(lines: Iterable[str], layout: Layout, keep_empty: bool, out: Text
 def _load(
     connection: duckdb.DuckDBPyConnection, path: Path, layout: Layout, parallel: bool
 ) -> None:
-    # A spare column takes a separator at the end of a row, and shows a cell past the last.
-    types = ", ".join(f"c{i}: 'VARCHAR'" for i in range(layout.width + 1))
-    spare = f"c{layout.width}"
-    advice = f"A cell that holds {layout.separator!r} needs quotes."
+    types = ", ".join(f"c{i}: 'VARCHAR'" for i in range(layout.width))
     try:
         run(
             connection,
@@ -83,11 +80,10 @@ def _load(
             raise
         if "quote" in found[2]:
             raise open_quote(int(found[1])) from None
-        raise ValueError(f"Line {found[1]} has more cells than the table. {advice}") from None
-    if surplus := connection.execute(f"FROM input WHERE trim({spare}) <> '' LIMIT 1").fetchone():
-        row, cells = layout.separator.join(c or "" for c in surplus), counted(layout.width, "cell")
-        raise ValueError(f"The row {row[:80]!r} has more than the table's {cells}. {advice}")
-    connection.execute(f"ALTER TABLE input DROP {spare}")
+        raise ValueError(
+            f"Line {found[1]} has more than the table's {counted(layout.width, 'cell')}. "
+            f"A cell that holds {layout.separator!r} needs quotes."
+        ) from None
 
 
 def read_text(

@@ -69,6 +69,7 @@ SAME = {
     "comments beside text": "# a,b,c\nn,x,y\na," + BODY.replace("\n", "\n# a,b,c\n#z\nb,", 3),
     "header as a comment": "# Survey of 2024\n# " + CLEAN,
     "column named #": "#,x,y\n" + "".join(f"{i},{x},{y}\n" for i, (x, y) in enumerate(POINTS)),
+    "a separator after some rows": CLEAN.replace("5\n", "5,\n", 1),
     "quoted empty row": CLEAN.replace("\n3", '\n"",""\n3'),
     "empty last cells left off": "x,y,note\n" + BODY.replace("\n", ",late\n", 1),
 }
@@ -125,9 +126,12 @@ REFUSED = {
     "years or a point": ("name,2019,2020\na,1.5,2.5\nb,0.5,3.5\n", "--header or --no-header"),
     "spoiled first row": (BODY.replace("1.5", "oops"), "--header or --no-header"),
     "header narrower than the rows": ("x\n1,5\n2,5\n3,5\n", "Line 2 has 2 cells"),
-    "one cell too many": (CLEAN + "1,2,3\n", "'1,2,3' has more than the table's 2 cells"),
-    "two cells too many": (CLEAN + "1,2,3,4\n", "Line 6 has more cells"),
-    "a far cell in Windows": ('x,y,n\r\n1.5,2,"a\nb"\r\n2.5,3,c,,d\r\n3.5,1,e\r\n', "more cells"),
+    "one cell too many": (CLEAN + "1,2,3\n", "Line 6 has more than the table's 2 cells"),
+    "two cells too many": (CLEAN + "1,2,3,4\n", "Line 6 has more than"),
+    "a far cell in Windows": (
+        'x,y,n\r\n1.5,2,"a\nb"\r\n2.5,3,c,,d\r\n3.5,1,e\r\n',
+        "more than the",
+    ),
     "underscore": (CLEAN.replace("0.5", "1_5"), "Row 3 of column 'y' holds '1_5'"),
     "late dot of two meanings": ("x;y\n" + "11;22\n" * 3000 + "1.234;5\n", r"'1\.234'.*--decimal"),
     "names or no values": ("NA,NA\n" + BODY, "--header or --no-header"),
