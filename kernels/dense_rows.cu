@@ -11,22 +11,50 @@ constexpr int SIDE = 16;   // threads along each side of the tile
 constexpr int DEPTH = 16;  // terms staged at a time
 constexpr int UNIT_LANES = 8;
 
+// NaN sticks.
+struct Range {
+    double low, high;
+
+    static __device__ Range empty() { return {positive_infinity(), -positive_infinity()}; }
+
+    __device__ void cover(double least, double most) {
+        low = least < low || least != least ? least : low;
+        high = most > high || most != most ? most : high;
+    }
+};
+
 // A block scans rows blockIdx.x * blockDim.y + threadIdx.y, and so on down the matrix. Each thread
-// writes the range of what it saw of its column; NaN sticks.
+// writes the range of what it saw of its column.
 extern "C" __global__ void
 column_ranges(const REAL* __restrict__ rows, double* __restrict__ lows, double* __restrict__ highs,
               long long n, int width) {
     const int column = thread_lane();
     if (column >= width) return;
-    double low = positive_infinity(), high = -low;
+    Range range = Range::empty();
 #pragma unroll 8
     for (long long row = thread_row(); row < n; row += (long long)gridDim.x * blockDim.y) {
         const double value = widen(rows[row * width + column]);
-        low = value < low || value != value ? value : low;
-        high = value > high || value != value ? value : high;
+        range.cover(value, value);
     }
-    lows[thread_row() * width + column] = low;
-    highs[thread_row() * width + column] = high;
+    lows[thread_row() * width + column] = range.low;
+    highs[thread_row() * width + column] = range.high;
+}
+
+// A block merges those ranges for one column.
+extern "C" __global__ void __launch_bounds__(256)
+merge_ranges(const double* __restrict__ lows, const double* __restrict__ highs, long long n,
+             double* __restrict__ low, double* __restrict__ high) {
+    __shared__ Range ranges[256];
+    Range range = Range::empty();
+#pragma unroll 4
+    for (long long row = threadIdx.x; row < n; row += 256)
+        range.cover(lows[row * gridDim.x + blockIdx.x], highs[row * gridDim.x + blockIdx.x]);
+    for (int half = 128; half; half /= 2) {
+        if (threadIdx.x / half == 1) ranges[threadIdx.x] = range;
+        __syncthreads();
+        if (threadIdx.x < half) range.cover(ranges[threadIdx.x + half].low, ranges[threadIdx.x + half].high);
+    }
+    if (threadIdx.x == 0) low[blockIdx.x] = range.low, high[blockIdx.x] = range.high;
 }
 
 struct ScaledRows {

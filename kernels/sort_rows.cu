@@ -67,22 +67,22 @@ struct Rows {
     }
 };
 
-// A block writes the prefix of one row per thread.
+// A block writes the prefix of one row per thread, as a signed number of the same order.
 extern "C" __global__ void
 row_prefixes(const REAL* __restrict__ values, const long long* __restrict__ indptr,
              const int* __restrict__ indices, int width, long long n,
-             unsigned long long* __restrict__ prefixes) {
+             long long* __restrict__ prefixes) {
     const long long row = thread_number();
-    if (row < n) prefixes[row] = Rows{values, indptr, indices, width}.prefix(row);
+    if (row < n) prefixes[row] = Rows{values, indptr, indices, width}.prefix(row) ^ 1ULL << 63;
 }
 
 // A block finds, for one sorted position per thread, the run of equal prefixes around it.
 extern "C" __global__ void
-find_runs(const unsigned long long* __restrict__ prefixes, int* __restrict__ starts,
+find_runs(const long long* __restrict__ prefixes, int* __restrict__ starts,
           int* __restrict__ lengths, long long n) {
     const long long position = thread_number();
     if (position >= n) return;
-    const unsigned long long own = prefixes[position];
+    const long long own = prefixes[position];
     long long begin = position, end = position + 1;
     if (begin > 0 && prefixes[begin - 1] == own)
         begin = partition_point(0LL, begin, [=](long long i) { return prefixes[i] < own; });

@@ -6,6 +6,7 @@ float64. Vertex numbers and labels are int32, offsets int64. No primitive change
 unless it says so, each accepts zero rows, and each gives the same bits on every run.
 """
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -109,6 +110,13 @@ class Backend(Protocol):
 
     # Flat arrays
 
+    def evaluate(self, formula: Callable[..., Any], *operands: Any) -> Any:
+        """``formula(xp, *operands)``, which on CUDA is one kernel and not one for each operator.
+
+        The formula is a function of its module, made of ufuncs, ``where`` and ``astype``. It takes
+        arrays and numbers, and gives one array or a tuple of them.
+        """
+
     def widen(self, values: Array) -> Array:
         """An array of any shape as float64; itself if it is that already.
 
@@ -117,6 +125,15 @@ class Backend(Protocol):
 
     def count_labels(self, labels: Array, n_groups: int) -> Array:
         """int32 (n_groups,): how often each int32 label occurs; -1 is left out."""
+
+    def number_runs(self, order: Array, differs: Array) -> tuple[Array, Array, Array]:
+        """From `sort_rows`: each row's run of equal ones, and each run's first row and length.
+
+        The lengths are float64, the others int32.
+        """
+
+    def strided_range(self, count: int, stride: int, n: int) -> Array:
+        """int32 (count,): the first multiples of ``stride``, modulo n."""
 
     # Rows
 

@@ -112,6 +112,10 @@ def _shortlists(rows: Array, homes: Array, backend: Backend) -> tuple[Array, ...
     return _convert((codes.terms, members.starts, *found, centres.terms), backend.to_host)
 
 
+def _formula(xp: Any, values: Array, labels: Array, factor: float) -> Array:
+    return xp.where(labels > 0, xp.sqrt(values) * factor, values)
+
+
 def _cases(real: str) -> dict[str, list[Case]]:
     """For each primitive, a call along each of its main paths."""
     rng = np.random.default_rng(0)
@@ -136,6 +140,11 @@ def _cases(real: str) -> dict[str, list[Case]]:
     maps = [(None, False), (None, True), (matrix, False)]
     modes = ("all", "groups")
     return {
+        "evaluate": [_direct("evaluate", _formula, scale, few, 0.5)],
+        "number_runs": [
+            _direct("number_runs", *select_backend("cpu").sort_rows(tied[:, :2].copy()))
+        ],
+        "strided_range": [_direct("strided_range", n, 2**30 + 1, 2**31 - 1)],
         "widen": [_direct("widen", (block * 1e-40).astype(real))],
         "count_labels": [_direct("count_labels", many, n)],
         "sort_rows": [_direct("sort_rows", rows) for rows in (tied, sparse.csr_matrix(tied))],

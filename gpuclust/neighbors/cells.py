@@ -1,5 +1,7 @@
 """Group points into cells, so that a search can skip most of them."""
 
+from typing import Any
+
 import numpy as np
 
 from gpuclust.backends.base import Array, Backend, Cells
@@ -39,17 +41,21 @@ def build_overlapping_cells(backend: Backend, points: Array) -> Cells:
     return Cells(stored, order, backend.to_device(starts), None, None, tree)
 
 
+def _means(xp: Any, sums: Array, sizes: Array, old: Array) -> Array:
+    return xp.where(sizes > 0, sums / xp.maximum(sizes, 1), old).astype(old.dtype)
+
+
 def _fit_centres(backend: Backend, points: Array) -> Array:
     """A few rounds of k-means on a fixed sample; near centres get near numbers."""
-    xp, n = backend.xp, points.shape[0]
+    n = points.shape[0]
     n_cells = min(n // backend.cell_size, MAX_CELLS) if n >= _LEAST_CELLS * backend.cell_size else 1
     sample = backend.take_rows(points, spread_sample(backend, n, _SAMPLE_PER_CELL * n_cells))
     centres = sample[:n_cells]
     for _ in range(_ROUNDS if n_cells > 1 else 1):
         labels = backend.nearest_centre(sample, centres)[0]
-        sizes = xp.bincount(labels, minlength=n_cells)[:, None]
-        means = backend.segment_sums(sample, labels, n_cells) / xp.maximum(sizes, 1)
-        centres = xp.where(sizes > 0, means, centres).astype(points.dtype)
+        sums = backend.segment_sums(sample, labels, n_cells)
+        sizes = backend.count_labels(labels, n_cells)
+        centres = backend.evaluate(_means, sums, sizes[:, None], centres)
     tour = _tour(backend.to_host(centres).astype(np.float64))
     return backend.take_rows(centres, backend.to_device(tour.astype(np.int32)))
 
@@ -68,10 +74,8 @@ def _tour(centres: np.ndarray) -> np.ndarray:
 
 def _group_by_centre(backend: Backend, points: Array, centres: Array) -> tuple[Array, Array, Array]:
     """``Cells.order``, ``Cells.starts`` and the centres that have points."""
-    xp = backend.xp
     labels = backend.nearest_centre(points, centres)[0]
-    sizes = backend.to_host(xp.bincount(labels, minlength=centres.shape[0]))
-    used = np.flatnonzero(sizes).astype(np.int32)
-    starts = np.append(0, np.cumsum(sizes[used])).astype(np.int32)
-    order = xp.argsort(labels.astype(xp.int16), kind="stable").astype(xp.int32)  # a radix sort
+    bounds, order = backend.list_members(labels[:, None], len(centres))
+    bounds = backend.to_host(bounds).astype(np.int32)
+    used, starts = np.flatnonzero(np.diff(bounds)).astype(np.int32), np.unique(bounds)
     return order, backend.to_device(starts), backend.take_rows(centres, backend.to_device(used))

@@ -42,19 +42,14 @@ def distinct_rows(
     """
     xp = backend.xp
     n = rows.shape[0]
-    order, differs = backend.sort_rows(rows)
-    place = xp.cumsum(differs, dtype=np.int32) - 1
-    inverse = xp.empty(n, np.int32)
-    inverse[order] = place
-    starts = xp.flatnonzero(differs)
-    bounds = xp.concatenate([starts, xp.full(1, n, np.int64)])
-    if weights is None:
-        mass = (bounds[1:] - bounds[:-1]).astype(np.float64)
-    else:
+    inverse, firsts, mass = backend.number_runs(*backend.sort_rows(rows))
+    if weights is not None:
+        bounds = xp.cumsum(xp.concatenate([xp.zeros(1), mass]).astype(np.int64))
         by_weight = xp.argsort(weights)  # equal rows add their weights in rising order
         ranking = by_weight[xp.argsort(inverse[by_weight], kind="stable")]
         mass = backend.row_sums(bounds, xp.ldexp(weights, -xp.frexp(weights.max())[1])[ranking])
-    mass /= mass.max()  # exact for equal masses, and the same for any common multiple
-    mass /= mass.mean()
+    if weights is not None or len(mass) < n:
+        mass = mass / mass.max()  # exact for equal masses, and the same for any common multiple
+        mass = mass / mass.mean()
     select = keep_rows if consume else select_rows
-    return Distinct(select(backend, rows, order[starts]), inverse, mass)
+    return Distinct(select(backend, rows, firsts), inverse, mass)

@@ -47,7 +47,7 @@ def _first_stall(backend: Backend, indices: Array) -> int | None:
     """Sup, if it is within the width of these lists."""
     n, k = indices.shape
     first_column = backend.reverse_counts(indices, k)[1]
-    newly_listed = backend.to_host(backend.xp.bincount(first_column, minlength=k + 1))[:k]
+    newly_listed = backend.to_host(backend.count_labels(first_column, k + 1))[:k]
     stalls = np.flatnonzero((newly_listed == 0) | (np.cumsum(newly_listed) == n))
     return int(stalls[0]) + 1 if len(stalls) else None
 

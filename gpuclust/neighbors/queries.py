@@ -83,7 +83,7 @@ def _usual_copies(backend: Backend, points: Array) -> float:
     n = points.shape[0]
     sample = select_rows(backend, points, spread_sample(backend, n, 8 * math.isqrt(n)))
     size = sample.shape[0]
-    copies = backend.xp.bincount(backend.xp.cumsum(backend.sort_rows(sample)[1]))
+    copies = backend.to_host(backend.number_runs(*backend.sort_rows(sample))[2])
     return float((copies * (copies - 1)).sum()) * n / size**2
 
 

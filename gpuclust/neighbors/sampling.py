@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from gpuclust.backends.base import Array, Backend
 
 
@@ -12,4 +10,4 @@ def spread_sample(backend: Backend, n: int, size: int) -> Array:
     stride = round(n * (math.sqrt(5) - 1) / 2)
     while math.gcd(stride, n) != 1:
         stride += 1
-    return (backend.xp.arange(min(size, n), dtype=np.int64) * stride % n).astype(np.int32)
+    return backend.strided_range(min(size, n), stride, n)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gpuclust import progress
+from gpuclust.backends import masks
 from gpuclust.backends.base import Array, Backend, Cells, Neighbors
 from gpuclust.neighbors.approximate import Index
 from gpuclust.neighbors.distinct import distinct_rows, select_rows
@@ -113,7 +114,7 @@ class Vertices:
         backend, cells, allowed = self.backend, self.cells, None
         if groups is not None and query_groups is not None:
             groups, first = groups[self._at_position], query_groups[:1]
-            if cells.tree is None or not len(first) or bool((query_groups != first).any()):
+            if cells.tree is None or not len(first) or masks.some(query_groups != first):
                 found = search_exactly(backend, cells, k, queries, groups, query_groups)
                 return self._by_vertex(found)
             allowed = groups != first
@@ -140,7 +141,9 @@ class Vertices:
             if self.points.dtype == np.float64:
                 rows = backend.widen(rows)
             queries = apply_metric(backend, self.metric, rows)
-            queries = backend.xp.clip(queries, -QUERY_REACH, QUERY_REACH, out=queries)
+            if max(-float(queries.min()), float(queries.max())) > QUERY_REACH:
+                # Only where it is needed, since CuPy's would flush subnormals too.
+                backend.xp.clip(queries, -QUERY_REACH, QUERY_REACH, out=queries)
             queries = queries.astype(self.points.dtype, copy=False)
         return queries
 
@@ -160,7 +163,7 @@ def make_vertices(
     xp = backend.xp
     total_weight = _total_weight(rows.shape[0], weights)
     counted = None
-    if weights is not None and not bool(weights.all()):
+    if weights is not None and not float(weights.min()):
         counted = weights > 0
         weights = weights[counted]
 
@@ -194,7 +197,7 @@ def make_vertices(
 def abstract_vertices(backend: Backend, n: int, weights: Array | None) -> Vertices:
     """The vertices of a graph that the user gave: one per row, with no coordinates."""
     xp = backend.xp
-    if weights is not None and not bool(weights.all()):
+    if weights is not None and not float(weights.min()):
         raise ValueError(
             f"Row {int(xp.argmin(weights))} has sample_weight 0, and a precomputed graph has no "
             "coordinates by which to label it. Leave it out of the graph."

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -257,6 +258,18 @@ def einsum(subscripts, *operands, dtype=None, optimize=False):
     return compute(np.einsum, subscripts, *map(unwrap, operands), dtype=dtype, optimize=optimize)
 
 
+def fuse(*, kernel_name):
+    """The function as it is, but counted once."""
+
+    def fused(function, *args):
+        operations = gpu.operations
+        result = function(*args)
+        gpu.operations = operations + 1
+        return result
+
+    return lambda function: partial(fused, function)
+
+
 def result_type(*arrays_and_dtypes):
     return np.result_type(*(x.dtype if isinstance(x, ndarray) else x for x in arrays_and_dtypes))
 
@@ -274,7 +287,7 @@ NAMES = {
     **{name: ufunc(getattr(np, name)) for name in [*UFUNCS.split(), "matmul"]},
     **routines(ROUTINES, np),
     **{f.__name__: f for f in (array, asarray, asnumpy, from_dlpack, einsum, result_type)},
-    **{f.__name__: f for f in (isscalar, ndim, ndarray)},
+    **{f.__name__: f for f in (fuse, isscalar, ndim, ndarray)},
 }
 for _name in METHODS.split():
     setattr(ndarray, _name, NAMES[_name])

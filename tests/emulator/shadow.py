@@ -72,7 +72,7 @@ def _caller():
     frame = sys._getframe()
     while frame and (
         not frame.f_code.co_filename.startswith(_PACKAGE)
-        or frame.f_code.co_filename.endswith(("launch.py", "device.py", "masks.py", "grids.py"))
+        or frame.f_code.co_filename.endswith(("launch.py", "device.py", "masks.py", "vectors.py"))
     ):
         frame = frame.f_back
     return frame and f"{frame.f_code.co_filename[len(_PACKAGE) + 1 :]}:{frame.f_lineno}"
@@ -120,6 +120,25 @@ def _method(name):
     return lambda self, *args, **kwargs: getattr(self, name)(*args, **kwargs)
 
 
+def _fuse(**options):
+    """While real CuPy traces the function, the stand-in's module holds CuPy's names."""
+    module = sys.modules["cupy"]
+
+    def traced(function, *args):
+        own = dict(vars(module))
+        vars(module).update({name: getattr(cupy, name) for name in functions.NAMES})
+        try:
+            return function(*args)
+        finally:
+            vars(module).update(own)
+
+    def fuse(function):
+        real = cupy.fuse(**options)(lambda *args: traced(function, *args))
+        return _shadowed("fuse", functions.fuse(**options)(function), real)
+
+    return fuse
+
+
 def _install():
     for name, own in list(vars(ndarray).items()):
         if callable(own) and name not in _PLAIN_METHODS.split():
@@ -136,6 +155,7 @@ def _install():
                     real = getattr(getattr(cupy, name), method, None)
                     setattr(call, method, _shadowed(method, getattr(own, method), real))
             setattr(module, name, call)
+    module.fuse = _fuse
     for name, own in stand_in.CONTENTS["cupy.linalg"].items():
         setattr(
             module.linalg, name, _shadowed(name, own, cupy.linalg.norm if name == "norm" else None)

@@ -28,6 +28,6 @@ from gpuclust.backends.cpu.search import (
     split_space,
 )
 from gpuclust.backends.cpu.shortlists import list_members, rank_candidates, scan_cells
-from gpuclust.backends.cpu.vectors import count_labels, widen
+from gpuclust.backends.cpu.vectors import count_labels, evaluate, number_runs, strided_range, widen
 
 name = "cpu"

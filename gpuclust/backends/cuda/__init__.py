@@ -37,7 +37,7 @@ from gpuclust.backends.cuda.shortlists import (
     rank_candidates,
     scan_cells,
 )
-from gpuclust.backends.cuda.vectors import count_labels, widen
+from gpuclust.backends.cuda.vectors import count_labels, evaluate, number_runs, strided_range, widen
 
 name = "cuda"
 keep_rows = take_rows  # device memory comes from a pool, and a gather is far quicker than a walk
@@ -55,6 +55,7 @@ __all__ = [
     "describe",
     "distance_tile",
     "encode_rows",
+    "evaluate",
     "few_columns",
     "free_memory",
     "gaussian_weights",
@@ -66,6 +67,7 @@ __all__ = [
     "map_rows",
     "name",
     "nearest_centre",
+    "number_runs",
     "rank_candidates",
     "reverse_counts",
     "row_argmax",
@@ -78,6 +80,7 @@ __all__ = [
     "sort_rows",
     "sparse",
     "split_space",
+    "strided_range",
     "symmetrize",
     "synchronize",
     "take_rows",

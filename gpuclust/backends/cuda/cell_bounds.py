@@ -54,7 +54,8 @@ def cell_margins(
 
 def bound_centres(points: Array, starts: Array, centres: Array, tensor: bool) -> CellBounds:
     separations = distance_tile(centres, centres)
-    nearest = cupy.argsort(separations, axis=1, kind="stable").astype(cupy.int32, order="C")
+    keys = separations.view(cupy.int64)  # ordered alike, and sorted by a kernel already compiled
+    nearest = cupy.argsort(keys, axis=1, kind="stable").astype(cupy.int32, order="C")
     margins = cell_margins(points, starts, centres, separations, tensor)
     frame = fit_frame(points) if tensor else None
     halves = None if frame is None else pack_halves(points, frame)

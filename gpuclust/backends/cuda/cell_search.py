@@ -14,7 +14,6 @@ from gpuclust.backends.cuda.centres import (
     nearest_by_halves,
 )
 from gpuclust.backends.cuda.device import to_device, to_host
-from gpuclust.backends.cuda.grids import offsets_of
 from gpuclust.backends.cuda.halves import (
     STAGE_BYTES,
     TENSOR_TERMS,
@@ -25,7 +24,7 @@ from gpuclust.backends.cuda.halves import (
 from gpuclust.backends.cuda.launch import launch
 from gpuclust.backends.cuda.rows import take_rows
 from gpuclust.backends.cuda.selection import Request, batches, empty_lists, pair_counter
-from gpuclust.backends.cuda.vectors import count_labels
+from gpuclust.backends.cuda.vectors import count_labels, offsets_of
 
 _TENSOR_TURN, _PLAIN_TURN, _FINISHED = range(3)  # as in cell_search.cu
 

@@ -7,8 +7,9 @@ import cupy
 
 from gpuclust.backends.base import Array, Contraction, Graph
 from gpuclust.backends.cuda.blocks import segment_sums, sum_sorted_groups
-from gpuclust.backends.cuda.grids import offsets_of, per_csr_row, per_thread
+from gpuclust.backends.cuda.grids import per_csr_row, per_thread
 from gpuclust.backends.cuda.launch import launch
+from gpuclust.backends.cuda.vectors import offsets_of
 
 ROOT_ROUNDS = 10
 """A fixed count needs no wait for the device. The few vertices still open become roots."""

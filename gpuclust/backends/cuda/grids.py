@@ -1,7 +1,5 @@
 """Launch shapes that match the indexing in ``common.cuh`` and ``row_reduce.cuh``."""
 
-import cupy
-
 from gpuclust.backends.base import Array
 
 THREADS = 256
@@ -32,11 +30,3 @@ def per_csr_row(indptr: Array) -> tuple[int, int, Array, int]:
     """Grid, block and first two arguments of a kernel built on ``reduce_rows``."""
     n = len(indptr) - 1
     return ceil_div(n, BLOCK_ROWS), THREADS, indptr, n
-
-
-def offsets_of(sizes: Array, dtype: type = cupy.int64) -> Array:
-    """(n + 1,): where each of n pieces starts when they are laid end to end."""
-    offsets = cupy.zeros(len(sizes) + 1, dtype)
-    if len(sizes):
-        cupy.cumsum(sizes, dtype=dtype, out=offsets[1:])
-    return offsets

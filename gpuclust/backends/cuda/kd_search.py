@@ -1,11 +1,13 @@
 """The search for few columns: a balanced k-d tree with leaves of one warp."""
 
 import cupy
+import numpy as np
 
 from gpuclust.backends.base import Array, Cells, Neighbors
 from gpuclust.backends.cuda.grids import ceil_div, per_thread
 from gpuclust.backends.cuda.launch import launch
 from gpuclust.backends.cuda.selection import Request, batches, least_warps, pair_counter
+from gpuclust.backends.cuda.vectors import strided_range
 
 MAX_COLUMNS = 8  # these three as in kd_cells.cu
 LEAF = 32
@@ -26,7 +28,7 @@ def _width(d: int) -> int:
 def split_space(points: Array) -> tuple[Array, Array]:
     """Global sorts cut the rows into segments of 1,024, which blocks then halve down to leaves."""
     (n, d), real = points.shape, {"REAL": points.dtype}
-    order = cupy.arange(n, dtype=cupy.int32)
+    order = strided_range(n, 1, n)
     # One sort makes up to eight slabs, but only where enough cuts follow to square them again.
     bits_per_sort = 3 if d <= 3 else 2 if d <= 5 else 1
     for size_bits in range((n - 1).bit_length(), _SHARED_BITS, -bits_per_sort):
@@ -40,7 +42,8 @@ def split_space(points: Array) -> tuple[Array, Array]:
         order = order[cupy.argsort(keys)]
     blocks = ceil_div(n, 1 << _SHARED_BITS)
     launch("kd_cells", "split_to_leaves", blocks, _THREADS, points, order, n, d, defines=real)
-    starts = cupy.minimum(cupy.arange(0, n + LEAF, LEAF), n).astype(cupy.int32)
+    starts = strided_range(ceil_div(n, LEAF) + 1, LEAF, n + LEAF)
+    starts[-1:].set(np.array([n], np.int32))
     return order, starts
 
 

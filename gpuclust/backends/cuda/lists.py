@@ -5,8 +5,9 @@ from functools import partial
 import cupy
 
 from gpuclust.backends.base import Array, Graph, Neighbors
-from gpuclust.backends.cuda.grids import offsets_of, per_lane, per_thread
+from gpuclust.backends.cuda.grids import per_lane, per_thread
 from gpuclust.backends.cuda.launch import launch
+from gpuclust.backends.cuda.vectors import offsets_of
 
 # As in symmetrize.cu
 LIST_LANES = 16

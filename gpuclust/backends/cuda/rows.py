@@ -27,11 +27,11 @@ def sort_rows(rows: Array) -> tuple[Array, Array]:
     def run(kernel: str, *args: object) -> None:
         launch("sort_rows", kernel, *per_thread(n), *args, defines={"REAL": rows.dtype})
 
-    prefixes = cupy.empty(n, cupy.uint64)
+    prefixes = cupy.empty(n, cupy.int64)
     run("row_prefixes", *matrix, prefixes)
     order = cupy.argsort(prefixes).astype(cupy.int32)
     starts, lengths = cupy.empty(n, cupy.int32), cupy.empty(n, cupy.int32)
-    run("find_runs", prefixes[order], starts, lengths, n)
+    run("find_runs", take_rows(prefixes[:, None], order), starts, lengths, n)
     del prefixes
 
     if matrix[1] is not None or width * rows.dtype.itemsize > 8:  # else the prefix is the row
@@ -65,7 +65,9 @@ def column_ranges(rows: Array) -> tuple[Array, Array]:
     lows, highs = (cupy.empty((blocks * block[1], width)) for _ in range(2))
     run = partial(launch, "dense_rows", defines={"REAL": rows.dtype})
     run("column_ranges", (blocks, across), block, rows, lows, highs, n, width)
-    return lows.min(axis=0), highs.max(axis=0)
+    low, high = cupy.empty(width), cupy.empty(width)
+    run("merge_ranges", width, THREADS, lows, highs, len(lows), low, high)
+    return low, high
 
 
 def _per_tile(n_rows: int, n_columns: int) -> tuple[int, int]:

@@ -11,7 +11,7 @@ import cupy
 from gpuclust import progress
 from gpuclust.backends.base import Array, Neighbors
 from gpuclust.backends.cuda.device import synchronize, to_host
-from gpuclust.backends.cuda.grids import offsets_of
+from gpuclust.backends.cuda.vectors import offsets_of
 
 _RESIDENT_WARPS = 32  # of a search, on one multiprocessor, at the most
 

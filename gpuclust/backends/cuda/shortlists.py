@@ -5,6 +5,7 @@ import cupy
 from gpuclust.backends.base import Array, Cells, Codes, Members, Neighbors
 from gpuclust.backends.cuda.grids import FILLING_BLOCKS, ceil_div, per_thread
 from gpuclust.backends.cuda.launch import launch
+from gpuclust.backends.cuda.vectors import offsets_of
 
 _TILE, _SLAB, _CHUNK_COLUMNS = 64, 4096, 64  # as in shortlists.cu
 _RANKING_THREADS = 256
@@ -57,7 +58,7 @@ def scan_cells(
         "scan_cells",
         *(min(most, 16 * FILLING_BLOCKS), 128),
         *(*queries, n, visits, *visitors, *points, *members),
-        *(pieces if plain else cupy.cumsum(pieces), n_cells, points.words.shape[1]),
+        *(pieces if plain else offsets_of(pieces)[1:], n_cells, points.words.shape[1]),
         *(shortlists, depth, cupy.zeros(n, cupy.int32)),
     )
 
