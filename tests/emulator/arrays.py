@@ -169,7 +169,7 @@ class ndarray:
         key = host_index(key)
         key = key if isinstance(key, tuple) else (key,)
         if any(isinstance(part, np.ndarray) for part in key):
-            return compute(self._host.__getitem__, key)
+            return compute(lambda: np.asarray(self._host[key], order="C"))
         return ndarray(self._host[key if ... in key else (*key, ...)])
 
     def __setitem__(self, key, value):
