@@ -123,7 +123,7 @@ def _add_moments(parts: list[Moments]) -> Moments:
 
 
 def _sample(partitions: Partitions, seen: Survey, metric: str) -> np.ndarray:
-    chosen, starts = sampled_rows(metric, seen.n_rows), seen.starts
+    chosen, starts = sampled_rows(metric, seen.n_rows, partitions.width), seen.starts
     shares = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
     parts = zip(partitions.blocks, shares, starts[:-1], strict=True)
     taken = [task(getitem, block, own - start) for block, own, start in parts if len(own)]

@@ -13,7 +13,6 @@ from gpuclust.neighbors import mixed, sphere
 from gpuclust.neighbors.distinct import select_rows
 from gpuclust.neighbors.empty import zero_rows
 from gpuclust.neighbors.moments import (
-    FENCE_ROWS,
     Fences,
     Moments,
     find_fences,
@@ -35,6 +34,7 @@ METRICS = (*SPARSE_METRICS, *MOMENT_METRICS, "mixed", "haversine")
 
 _RANK_TOLERANCE = 1e-12  # float32 rounding leaves collinear columns a variance near 1e-14
 _STEP_ROWS = 256
+_FENCE_ROWS, _FENCE_CELLS = (1024, 16_384), 1 << 18  # a small sample takes a long tail for a gap
 _LEAST_STEPS = 1e-12, 1e-130  # between mapped rows, whose squares float32 and float64 can sum
 
 SumMoments = Callable[[Fences | None, np.ndarray, np.ndarray, bool], Moments]
@@ -132,10 +132,11 @@ def _euclidean_map(low: np.ndarray, high: np.ndarray, sample: np.ndarray) -> Met
     return fitted._replace(shift=shift, widen=step < _LEAST_STEPS[0])
 
 
-def sampled_rows(metric: str, n: int) -> np.ndarray:
-    """The rising numbers of the rows from which to fit ``metric``, of n."""
-    size = FENCE_ROWS if metric in MOMENT_METRICS else _STEP_ROWS
-    size = mixed.SAMPLE_ROWS[1] if metric == "mixed" else size
+def sampled_rows(metric: str, n: int, d: int) -> np.ndarray:
+    """The rising numbers of the rows from which to fit ``metric``, of n rows with d columns."""
+    size = _STEP_ROWS
+    if metric in MOMENT_METRICS or metric == "mixed":
+        size = int(np.clip(_FENCE_CELLS // d, *_FENCE_ROWS))
     return np.sort(np.random.default_rng(0).choice(n, min(n, size), replace=False))
 
 
@@ -183,7 +184,7 @@ def fit_metric(backend: Backend, rows: Any, metric: str, mass: Array | None = No
         what, advice = f"The correlation matrix of {d:,} columns", "Use fewer columns."
         limits.require_memory(40 * d * d, backend.free_memory(), what, advice)
     low, high = (backend.to_host(side) for side in backend.column_ranges(rows))
-    chosen = backend.to_device(sampled_rows(metric, n).astype(np.int32))
+    chosen = backend.to_device(sampled_rows(metric, n, d).astype(np.int32))
     sample = backend.to_host(select_rows(backend, rows, chosen))
     counts = None if mass is None or metric == "euclidean" else backend.to_host(mass[chosen])
     moments = partial(sum_moments, backend, rows, mass)

@@ -20,7 +20,7 @@ from gpuclust.table import PLURALS, Table, category_name
 UNIT = 1024.0
 """No standardised value is larger, since the tails are logarithmic."""
 
-SAMPLE_ROWS, _SAMPLE_CELLS = (2048, 32_768), 1 << 22
+_SAMPLE_ROWS, _SAMPLE_CELLS = (2048, 32_768), 1 << 22
 _TILE_CELLS = 1 << 23
 _LINEAR = 4.0  # standard deviations, beyond which values grow as their logarithm
 _FEW_VALUES = 8  # with more, the steps between numbers are under 0.4 standard deviations
@@ -48,7 +48,7 @@ def _sample(backend: Backend, table: Table, weights: Array | None) -> tuple[np.n
     xp = backend.xp
     distinct = distinct_rows(backend, xp.where(xp.isnan(table.cells), np.inf, table.cells), weights)
     rows, mass = distinct.rows, distinct.mass
-    size = int(np.clip(_SAMPLE_CELLS // table.shape[1], *SAMPLE_ROWS))
+    size = int(np.clip(_SAMPLE_CELLS // table.shape[1], *_SAMPLE_ROWS))
     if len(rows) > size:
         ends = xp.cumsum(xp.rint(mass * 2.0**24).astype(np.int64))  # whole numbers add exactly
         draws = (np.arange(size) + np.random.default_rng(0).random(size)) / size * int(ends[-1])
@@ -118,11 +118,14 @@ def _indicators(codes: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return centred / np.sqrt(1 - shares @ shares)
 
 
-def _profiles(codes: np.ndarray, counts: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def _profiles(
+    codes: np.ndarray, counts: np.ndarray, targets: np.ndarray, total: np.ndarray
+) -> np.ndarray:
     """Per level, the mean of each target less the overall one, shrunk by what chance explains.
 
-    Their spread grows with the variance that they explain, up to one whole column's. Last come
-    places on a small circle, which keep the levels distinct at less than the spacing of the rows.
+    ``total`` is each target's variance, or infinity for one to ignore. The means' spread grows with
+    the variance that they explain, up to one whole column's. Last come places on a small circle,
+    which keep the levels distinct at less than the spacing of the rows.
     """
     known = np.flatnonzero(codes >= 0)
     members = scipy.sparse.csr_matrix(
@@ -131,14 +134,12 @@ def _profiles(codes: np.ndarray, counts: np.ndarray, targets: np.ndarray) -> np.
     sizes = np.bincount(codes[known], counts[known])
     n, freedom = sizes.sum(), len(sizes) - 1
     means = members @ targets / sizes[:, None]
-    overall = sizes @ means / n
-    means -= overall
-    total = np.einsum("i,ij,ij->j", counts * (codes >= 0), targets, targets) / n - overall**2
+    means -= sizes @ means / n
     # Between unrelated levels, the variance is total x chi-square(freedom) / n.
     chance = total * (freedom + 3 * np.sqrt(2 * freedom)) / n
     real = np.maximum(sizes @ means**2 / n - chance, 0)
     signal = sizes[:, None] * real
-    means *= signal / np.maximum(signal + total - real, 1e-300)
+    means *= signal / (signal + np.maximum(total - real, 1e-300))
     explained = max((sizes @ means**2).sum() / n, 1e-300)
     means *= _MOST_SPREAD * min(explained, 1.0) / np.sqrt(explained)
     angles = 2 * np.pi * np.arange(len(sizes)) / len(sizes)
@@ -188,11 +189,12 @@ def fit_encoding(backend: Backend, table: Table, weights: Array | None) -> Encod
                 blocks[column] = _indicators(codes, counts)
     owners = np.repeat(list(blocks), [block.shape[1] for block in blocks.values()])
     every = slice(None, None, 1 + len(owners) // _TARGETS)
-    targets, owners = np.hstack([cells[:, :0], *blocks.values()])[:, every], owners[every]
+    targets = np.ascontiguousarray(np.hstack([cells[:, :0], *blocks.values()])[:, every])
+    owners, variances = owners[every], counts @ targets**2 / counts.sum()
 
     weight, categories, positions = np.ones(len(numeric)), {}, {}
     for column, (levels, codes) in gapped.items():
-        profiles = _profiles(codes, counts, targets[:, owners != column])
+        profiles = _profiles(codes, counts, targets, np.where(owners == column, np.inf, variances))
         shares = np.bincount(codes + 1, counts)[1:] / counts[codes >= 0].sum()
         if table.kinds[column] == "category":
             categories[column] = [table.categories[column][int(level)] for level in levels]

@@ -6,9 +6,6 @@ import numpy as np
 
 from gpuclust.backends.base import Array, Backend
 
-FENCE_ROWS = 1024
-"""The rows of a sample from which `find_fences` places the fences."""
-
 _TILE_ITEMS = 1 << 24
 _TAIL = 0.05  # of a column's distinct values, on each side, lie outside its bulk
 _REACH = 3.0  # a gap before a wild value, in widths: a Gaussian's fences are some 20 sd out
