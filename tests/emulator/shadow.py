@@ -8,6 +8,7 @@ products and factorisations cuBLAS and cuSOLVER, so they are not repeated.
 from tests.emulator.mock_device import mock  # isort: skip
 
 import sys
+import traceback
 import warnings
 from collections import Counter, defaultdict
 from functools import wraps
@@ -69,13 +70,15 @@ def _scalar(name, args, result):
 
 
 def _caller():
-    frame = sys._getframe()
-    while frame and (
-        not frame.f_code.co_filename.startswith(_PACKAGE)
-        or frame.f_code.co_filename.endswith(("launch.py", "device.py", "masks.py", "vectors.py"))
-    ):
-        frame = frame.f_back
-    return frame and f"{frame.f_code.co_filename[len(_PACKAGE) + 1 :]}:{frame.f_lineno}"
+    """The line of gpuclust that is to blame: if possible, not that of a small helper."""
+    helper = None
+    for frame, number in traceback.walk_stack(sys._getframe()):
+        if (path := frame.f_code.co_filename).startswith(_PACKAGE):
+            line = f"{path[len(_PACKAGE) + 1 :]}:{number}"
+            if not path.endswith(("launch.py", "device.py", "masks.py", "vectors.py")):
+                return line
+            helper = helper or line
+    return helper
 
 
 def _repeat(line, name, real, args, kwargs, result):
