@@ -12,6 +12,7 @@ MAX_CELLS = 4096
 _LEAST_CELLS = 4  # with fewer there is nothing to prune
 _SAMPLE_PER_CELL = 32
 _ROUNDS = 3
+_TOUR_COLUMNS = 64
 _TOUR_STOP = 12  # so few cells share a cache in any order
 
 
@@ -56,8 +57,20 @@ def _fit_centres(backend: Backend, points: Array) -> Array:
         sums = backend.segment_sums(sample, labels, n_cells)
         sizes = backend.count_labels(labels, n_cells)
         centres = backend.evaluate(_means, sums, sizes[:, None], centres)
-    tour = _tour(backend.to_host(centres).astype(np.float64))
+    tour = _tour(backend.to_host(_sketch(backend, centres)).astype(np.float64))
     return backend.take_rows(centres, backend.to_device(tour.astype(np.int32)))
+
+
+def _sketch(backend: Backend, centres: Array) -> Array:
+    """Many wide centres along the directions of a few of them, which is enough to order them."""
+    n, d = centres.shape
+    if min(n, d) <= 2 * _TOUR_COLUMNS:
+        return centres
+    few = backend.take_rows(centres, spread_sample(backend, n, _TOUR_COLUMNS))
+    few = backend.to_host(few).astype(np.float64)
+    mean = few.mean(axis=0)
+    shift, scale, matrix = map(backend.to_device, (mean, np.ones(d), (few - mean).T.copy()))
+    return backend.map_rows(centres, shift, scale, matrix, False)
 
 
 def _tour(centres: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from collections import Counter
 
-import nvidia.cu13
+from cuda import pathfinder
 
 _KINDS = {
     "tensor": r"[HI]MMA",
@@ -23,10 +23,11 @@ _WARPS, _BLOCKS, _REGISTERS, _SHARED, _RESERVED = 64, 32, 64 << 10, 228 << 10, 1
 
 def disassemble(cubin):
     """Each kernel's text by name."""
+    program = pathfinder.find_nvidia_binary_utility("nvdisasm")
     with tempfile.NamedTemporaryFile() as file:
         file.write(cubin + b"\0")  # CuPy drops the last byte, as it would of a string
         file.flush()
-        text = subprocess.check_output([f"{nvidia.cu13.__path__[0]}/bin/nvdisasm", "-c", file.name])
+        text = subprocess.check_output([program, "-c", file.name])
     _, *parts = re.split(r"^\.text\.(\w+):", text.decode(), flags=re.MULTILINE)
     return dict(zip(parts[::2], parts[1::2], strict=True))
 

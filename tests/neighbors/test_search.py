@@ -221,3 +221,11 @@ def test_lists_beyond_memory_are_refused(backend):
     cells = build_cells(backend, backend.to_device(awkward("blobs", 30, 2)))
     with pytest.raises(LimitError, match=r"GB.*Lower n_neighbors"):
         find_neighbors(backend, cells, 10**12)
+
+
+def test_near_cells_get_near_numbers_in_wide_rows(monkeypatch):
+    monkeypatch.setattr(cpu, "cell_size", 8)
+    rng = np.random.default_rng(0)
+    centres = build_cells(cpu, rng.random((1600, 2)) @ rng.normal(size=(2, 200)) / 8).centres
+    steps = [np.diff(rows, axis=0) for rows in (centres, rng.permutation(centres))]
+    assert len(centres) > 128 and np.abs(steps[0]).mean() < 0.4 * np.abs(steps[1]).mean()
