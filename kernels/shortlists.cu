@@ -65,12 +65,12 @@ __device__ __forceinline__ float score_of(long long key) {
     return __int_as_float(min((int)(key >> 32), 0x7f800000));
 }
 
-// A warp merges a key from each lane into a rising list that other blocks may want too. The list
-// becomes the least different keys of both, whichever comes first. Gives its last key.
+// A warp merges different keys, one from each lane, into a rising list that other blocks may want
+// too. The list becomes the least different keys of both, whichever comes first.
+// Gives its last key.
 __device__ __noinline__ long long merge_keys(volatile long long* list, int depth, int* lock,
                                              long long key) {
     const int lane = threadIdx.x % 32, top = (depth - 1) / 32 * 32;
-    if (__match_any_sync(WHOLE_WARP, key) & ((1u << lane) - 1)) key = NO_CANDIDATE;
     while (__any_sync(WHOLE_WARP, lane == 0 && atomicCAS(lock, 0, 1))) {}
     __threadfence();
     __syncwarp();

@@ -72,7 +72,7 @@ class Members(NamedTuple):
     """The points of cells that may overlap or be empty."""
 
     starts: Array  # int64 (cells + 1,)
-    points: Array  # int32: the points of each cell in turn
+    points: Array  # int32: the points of each cell in turn, none twice in one cell
 
 
 NO_CANDIDATE = 2**63 - 1

@@ -20,7 +20,8 @@ _MAX_OVERLAP = 64
 _LEAST_RESOLVED = {"approximate": 0.98, "auto": 0.75}
 FEW_QUERIES = 1000  # comparing them with all points costs less than finding the points' cells
 _JOINED = 16  # the entries of a shortlist that are offered to its neighbours
-_LEAST_GAIN = 0.02  # in recall, for which another round of that is run
+_CLEAR_LOSS = 0.006  # the share of all neighbours that may be missing though they stand out
+_JOINABLE_LOSS = 0.3  # of the neighbours that stand out; their own neighbours lead to these
 
 
 class Index:
@@ -71,14 +72,15 @@ class Index:
 
     def _join(self, lists: Array, sample: Sample, recall: Recall) -> Recall:
         """Offer each point its neighbours' neighbours, in place, for as long as that pays."""
-        xp, gain = self._backend.xp, 1.0
-        while recall.share < _TARGET and gain >= _LEAST_GAIN / (1 if recall.has_clear else 4):
-            nearest = xp.maximum(lists[:, :_JOINED].astype(np.int32), 0)
+        xp, pays = self._backend.xp, True
+        while pays and recall.share < _TARGET:
+            nearest = lists[:, :_JOINED].astype(np.int32)
             starts = xp.arange(len(lists) + 1, dtype=np.int64) * nearest.shape[1]
             members = Members(starts, nearest.ravel())
             self._backend.scan_cells(self._codes, nearest, self._codes, members, lists)
             before, recall = recall, sample.measure(lists)
-            gain = recall.share - before.share
+            is_near = 3 * (recall.share - before.share) > _TARGET - recall.share
+            pays = is_near or _CLEAR_LOSS < recall.clear_loss < 0.75 * before.clear_loss
         return recall
 
     def shortlists(self, k: int, queries: Array | None, search: str) -> tuple[Array, float] | None:
@@ -93,9 +95,9 @@ class Index:
         codes = self._codes if queries is None else self._tree.encode(self._backend, queries)
         thrifty = search == "auto"
         target = _TARGET if thrifty else _TARGET / sample.resolved
-        most = _usual_overlap(k) if thrifty else _MAX_OVERLAP
+        usual = _usual_overlap(k) if thrifty else _MAX_OVERLAP + 1
         few = len(codes.terms) <= FEW_QUERIES
-        overlap = 0 if few else _least_overlap(sample, target, most + (not thrifty))
+        overlap = 0 if few else _least_overlap(sample, target, usual)
         while 0 < overlap <= _MAX_OVERLAP:
             progress.advance(0.1)
             lists = self._scan_overlap(codes, overlap, sample.depth)
@@ -106,7 +108,9 @@ class Index:
                 recall = self._join(lists, sample, recall)
             progress.advance(0.8)
             grown = overlap + max(1, overlap // 2)
-            settled = overlap >= most and (recall.has_clear or grown > _MAX_OVERLAP)
+            settled = overlap >= usual and (
+                recall.clear_loss <= _CLEAR_LOSS or grown > _MAX_OVERLAP
+            )
             if recall.share >= target or (thrifty and settled):
                 return lists, recall.share * sample.resolved
             del lists
@@ -146,12 +150,15 @@ def _usual_overlap(k: int) -> int:
     return max(_USUAL_OVERLAP, math.isqrt(4 * k))
 
 
-def _least_overlap(sample: Sample, target: float, most: int) -> int:
-    """The overlap at which the sample reaches a recall, or else ``most``."""
-    tried = 0
-    while tried < most - 1:
-        tried = min(max(_USUAL_OVERLAP, 2 * tried), most - 1)
-        enough = np.flatnonzero(sample.recalls_by_overlap(tried) >= target)
-        if len(enough):
-            return max(2, int(enough[0]) + 1)  # without any overlap the graph would fall apart
-    return most
+def _least_overlap(sample: Sample, target: float, usual: int) -> int:
+    """The overlap at which the sample reaches a recall, or else `_MAX_OVERLAP` + 1.
+
+    From ``usual`` on it is enough that most of the neighbours that stand out are met.
+    """
+    bearable, most = max(_JOINABLE_LOSS * sample.clear_share, _CLEAR_LOSS), _USUAL_OVERLAP
+    while most <= _MAX_OVERLAP:
+        for overlap, recall in enumerate(sample.recalls_by_overlap(most), 1):
+            if recall.share >= target or (overlap >= usual and recall.clear_loss <= bearable):
+                return max(2, overlap)  # without any overlap the graph would fall apart
+        most *= 2
+    return _MAX_OVERLAP + 1

@@ -13,14 +13,13 @@ SAMPLE = 512
 _LEAST_TESTED = 8  # neighbours; fewer could all lie early in a shortlist by chance
 _ROUNDING_LOSS = 0.002  # the recall that a shortlist's depth may cost
 _CLEAR = 0.8  # of the squared distance at the end of a long shortlist
-_CLEAR_LOSS = 0.005
 
 
 class Recall(NamedTuple):
     """How well some shortlists serve the sample."""
 
     share: float  # of the true neighbours of the resolved queries
-    has_clear: bool  # nearly all neighbours that stand out from the next ones are there
+    clear_loss: float  # the share that is missing though it stands out from the next ones
 
 
 class Sample:
@@ -70,16 +69,21 @@ class Sample:
         squared, self._true = squared[self._kept], indices[self._kept, self._own : self._k]
         self._reach = squared[:, self._k - 1, None]  # a point tied with the k-th counts as found
         self._clear_reach = np.minimum(self._reach, _CLEAR * squared[:, -1:])
-        self._n_clear = self._count(squared, self._clear_reach)
+        self._clear = squared[:, self._own : self._k] <= self._clear_reach
         held = np.minimum(np.cumsum(as_listed[self._kept] <= self._reach, axis=1), self._k)
         lost = (self._k - held).sum(axis=0)
         self.depth = int(np.argmax(lost <= _ROUNDING_LOSS * self._true.size)) + 1
 
+    @property
+    def clear_share(self) -> float:
+        """The share of the true neighbours that stand out."""
+        return float(self._clear.mean())
+
     def _count(self, squared: np.ndarray, reach: np.ndarray) -> int:
         return int((squared[:, self._own : self._k] <= reach).sum())
 
-    def recalls_by_overlap(self, most: int) -> np.ndarray:
-        """Entry f - 1: the share of neighbours that have one of their f cells among a query's f."""
+    def recalls_by_overlap(self, most: int) -> list[Recall]:
+        """Entry f - 1 counts the neighbours that have one of their f cells among a query's f."""
         backend, cells = self._backend, self._cells
         true = backend.to_device(np.maximum(self._true, 0).ravel())
         own, theirs = (
@@ -87,11 +91,11 @@ class Sample:
             for codes in (self._codes, cells.tree.encode(backend, cells.points, true))
         )
         own, theirs = own[self._kept, None], theirs.reshape(*self._true.shape, most)
-        met, recalls = np.zeros(self._true.shape, bool), np.empty(most)
+        met, recalls = np.zeros(self._true.shape, bool), []
         for f in range(most):
             met |= (own[..., : f + 1] == theirs[..., f, None]).any(axis=2)
             met |= (theirs[..., :f] == own[..., f, None]).any(axis=2)
-            recalls[f] = met.mean()
+            recalls.append(Recall(float(met.mean()), float((self._clear & ~met).mean())))
         return recalls
 
     def measure(self, shortlists: Array) -> Recall:
@@ -99,6 +103,6 @@ class Sample:
         backend, lists = self._backend, self._backend.take_rows(shortlists, self._picks)
         found = backend.rank_candidates(self._cells, self._k, self._rows, lists)
         squared = backend.to_host(found.squared)[self._kept]
-        missed = self._n_clear - self._count(squared, self._clear_reach)
+        missed = int(self._clear.sum()) - self._count(squared, self._clear_reach)
         share = self._count(squared, self._reach) / self._true.size
-        return Recall(share, missed <= _CLEAR_LOSS * max(self._n_clear, self._true.size))
+        return Recall(share, missed / self._true.size)

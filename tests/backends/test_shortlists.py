@@ -29,6 +29,7 @@ def check_scan(backend, n, m, d, n_cells, depth, largest):
     rng = np.random.default_rng(0)
     points, queries = (rng.integers(-largest, largest + 1, (size, d)) for size in (n, m))
     homes = rng.integers(-1, n_cells, (n, 2)).astype(np.int32)
+    homes[homes[:, 0] == homes[:, 1], 1] = -1
     members = backend.list_members(backend.to_device(homes), n_cells)
     lists, seen = backend.to_device(np.full((m, depth), NO_CANDIDATE)), np.zeros((m, n), bool)
     for width in (1, 3):  # the second scan adds to the first

@@ -131,26 +131,31 @@ def column_ranges(rows: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _scale_rows(
-    start: int, stop: int, rows: Array, shift: Array, scale: Array, unit: bool, out: Array
-) -> None:
-    d = rows.shape[1]
+def _scale_rows(start: int, stop: int, rows: Array, shift: Array, scale: Array, out: Array) -> None:
     for i in range(start, stop):
-        if not unit:
-            for c in range(d):
-                out[i, c] = (rows[i, c] - shift[c]) * scale[c]
-            continue
-        largest = 0.0
+        for c in range(rows.shape[1]):
+            out[i, c] = (rows[i, c] - shift[c]) * scale[c]
+
+
+@kernel
+def _unit_rows(rows: Array, shift: Array, scale: Array, room: Array, out: Array) -> None:
+    """``room`` is zeros for a row and a vector. Each loop but the sum's vectorises."""
+    d, line = rows.shape[1], pointer(room)
+    for i in range(len(rows)):
         for c in range(d):
-            largest = max(largest, abs((rows[i, c] - shift[c]) * scale[c]))
-        largest = largest if largest > 0 else 1.0
-        total = 0.0
+            line[c] = (rows[i, c] - shift[c]) * scale[c]
+        reach = simd.full_like(simd.load8(line, 0), 0)
+        for c in range(0, d, 8):
+            part = simd.load8(line, c)
+            reach = simd.least(reach, simd.least(part, simd.subtract(0, part)))
+        largest, total = -simd.lowest(reach), 0.0
         for c in range(d):
-            value = (rows[i, c] - shift[c]) * scale[c] / largest
-            total += value * value
+            line[c] /= largest if largest > 0 else 1.0
+        for c in range(d):
+            total += line[c] * line[c]
         length = np.sqrt(total) if total > 0 else 1.0
         for c in range(d):
-            out[i, c] = (rows[i, c] - shift[c]) * scale[c] / largest / length
+            out[i, c] = line[c] / length
 
 
 @kernel
@@ -178,7 +183,14 @@ def map_rows(rows: Array, shift: Array, scale: Array, matrix: Array | None, unit
     n, d = rows.shape
     if matrix is None:
         out = new_block(n, d, rows.dtype)
-        run_chunks(_scale_rows, n, _chunk_rows(d), rows, shift, scale, unit, out)
+
+        def to_unit(start: int, stop: int) -> None:
+            _unit_rows(rows[start:stop], shift, scale, np.zeros(d + 8), out[start:stop])
+
+        if unit:
+            run_chunks(to_unit, n, _chunk_rows(d))
+        else:
+            run_chunks(_scale_rows, n, _chunk_rows(d), rows, shift, scale, out)
     else:
         out = np.empty((n, matrix.shape[1]), rows.dtype)
         chunk = 8 * _chunk_rows(matrix.size)

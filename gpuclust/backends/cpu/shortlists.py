@@ -17,6 +17,8 @@ from gpuclust.backends.cpu.simd import inline, load8, load16, offset, pointer
 _SLAB = 1024  # members
 _SLAB_BYTES = 3 << 17  # their panels stay in the second-level cache
 _RUN = 340 * ROWS  # visitors, enough to repay the packing
+_AHEAD = 2 * ROWS  # entries from the row that is read to the one that is prefetched
+_MOST_BOUNDED = 2 * PANEL - 4  # the deepest list for which two scores from each lane give a bound
 _CHUNK_TERMS = 1 << 30
 
 
@@ -27,19 +29,17 @@ class _Slab(NamedTuple):
     steps: np.ndarray  # float32 (size,)
     squares: np.ndarray  # float32 (size,): NaN in the unused lanes of the last panel
     products: np.ndarray  # int32 (ROWS, size)
-    scores: np.ndarray  # float32 (size,): one visitor's squared distances
+    scores: np.ndarray  # float32 (size + 2 PANEL,): one visitor's squared distances, and room
     bits: np.ndarray  # the same memory as int32
     keys: np.ndarray  # int64: that visitor's shortlist, padded to whole vectors
-    limit: np.ndarray  # the same memory as float32
 
 
 def _new_slab(size: int, words: int, depth: int) -> _Slab:
-    steps, squares, scores = (simd.aligned(size, np.float32) for _ in range(3))
-    panels, products = (simd.aligned(size * height, np.int32) for height in (words, ROWS))
-    keys = simd.aligned(depth + 8, np.int64)
-    keys[:] = NO_CANDIDATE
-    views = scores.view(np.int32), keys, keys.view(np.float32)
-    return _Slab(panels, steps, squares, products, scores, *views)
+    heights = np.cumsum([words, 1, 1, ROWS, 1]) * size
+    memory = simd.aligned(heights[-1] + 2 * PANEL, np.int32)
+    panels, steps, squares, products, bits = np.split(memory, heights[:-1])
+    steps, squares, scores = (part.view(np.float32) for part in (steps, squares, bits))
+    return _Slab(panels, steps, squares, products, scores, bits, simd.aligned(depth + 8, np.int64))
 
 
 @kernel
@@ -72,11 +72,12 @@ def _prefetch_code(codes: Any, row: Any) -> None:
 
 
 @inline
-def _pack(slab: Any, points: Any, members: Any, count: int) -> None:
+def _pack(slab: Any, points: Any, members: Any, count: int, left: int) -> None:
+    """``left`` counts the entries of ``members``, those of later cells included."""
     words, terms = points.words.shape[1], pointer(points.terms)
     flip = np.int32(panel_bias() * 0x01010101)
     for i in range(count):
-        _prefetch_code(points, members[min(i + 8, count - 1)])
+        _prefetch_code(points, members[min(i + _AHEAD, left - 1)])
         point = np.int64(members[i])
         row = offset(pointer(points.words), point * words)
         lane = offset(pointer(slab.panels), (i & -PANEL) * words + (i & PANEL - 1))
@@ -103,38 +104,68 @@ def _insert(keys: Any, depth: int, key: int) -> None:
 
 
 @inline
-def _select(slab: Any, products: Any, terms: Any, members: Any, count: int, depth: int) -> None:
-    """Offer the slab's members to the list in ``slab.keys``, for the visitor with ``terms``."""
-    keys, scores, limit = pointer(slab.keys), pointer(slab.scores), pointer(slab.limit)
+def _score(slab: Any, products: Any, terms: Any, count: int) -> tuple[Any, Any]:
+    """Fill ``slab.scores`` for the visitor with ``terms``; gives the least two of each lane."""
     weight, excess = np.float32(-2) * terms[0], np.int32(panel_bias() * np.int64(terms[2]))
+    scores, own = pointer(slab.scores), terms[1]
+    least = second = simd.full_like(load16(scores, 0), np.inf)
+    for j in range(0, count, PANEL):
+        dots = simd.to_single(simd.subtract(load16(products, j), excess))
+        dots = simd.multiply(dots, load16(pointer(slab.steps), j))
+        squares = simd.add(load16(pointer(slab.squares), j), own)
+        score = simd.greatest(0, simd.multiply_add(dots, weight, squares))
+        simd.store(scores, j, score)
+        second = simd.least(simd.greatest(least, score), second)  # in this order NaN is passed over
+        least = simd.least(score, least)
+    return least, second
+
+
+@inline
+def _bound(room: Any, least: Any, second: Any, depth: int) -> float:
+    """The ``depth``-th least of two vectors of scores. No greater one can enter a list."""
+    simd.store(room, 0, least)
+    simd.store(room, PANEL, second)
+    greater = greater_second = simd.full_like(least, 0)
+    for j in range(2 * PANEL):
+        greater = simd.add(greater, simd.if_less(least, room[j], 1, 0))
+        greater_second = simd.add(greater_second, simd.if_less(second, room[j], 1, 0))
+    least = simd.if_less(2 * PANEL - depth, greater, np.inf, least)
+    second = simd.if_less(2 * PANEL - depth, greater_second, np.inf, second)
+    return simd.lowest(simd.least(least, second))
+
+
+@inline
+def _limit(key: int) -> Any:
+    """The squared distance in a key, or infinity for an empty place."""
+    return np.int32(min(key >> 32, 0x7F800000)).view(np.float32)
+
+
+@inline
+def _select(slab: Any, members: Any, count: int, limit: float, own: Any, depth: int) -> None:
+    """Offer the members whose scores are within ``limit`` to the list ``own``."""
+    keys, scores = pointer(slab.keys), pointer(slab.scores)
+    simd.store(keys, depth - 1 & -8, simd.full_like(load8(keys, 0), NO_CANDIDATE))
+    for j in range(depth):
+        keys[j] = own[j]
     for first in range(0, count, 4 * PANEL):
-        hits, worst = 0, limit[2 * depth - 1] if keys[depth - 1] < NO_CANDIDATE else np.inf
+        hits, limit = 0, min(limit, _limit(keys[depth - 1]))
         for j in range(first, min(first + 4 * PANEL, count), PANEL):
-            dots = simd.to_single(simd.subtract(load16(products, j), excess))
-            dots = simd.multiply(dots, load16(pointer(slab.steps), j))
-            squares = simd.add(load16(pointer(slab.squares), j), terms[1])
-            score = simd.greatest(0, simd.multiply_add(dots, weight, squares))
-            simd.store(scores, j, score)
-            hits |= simd.lanes_at_most(score, worst) << (j - first)
+            hits |= simd.lanes_at_most(load16(scores, j), limit) << (j - first)
         while hits:
             j = first + simd.first_lane(hits)
             hits &= hits - 1
             _insert(keys, depth, np.int64(pointer(slab.bits)[j]) << 32 | members[j])
+    for j in range(depth):
+        own[j] = keys[j]
 
 
 @inline
-def _visit(
-    slab: Any, queries: Any, visitors: Any, n: int, members: Any, count: int, lists: Any, locks: Any
-) -> None:
+def _visit(slab: Any, queries: Any, run: Any, members: Any, count: int, out: Any) -> None:
+    """``run`` is the visitors, their count, and that with the visitors of later cells."""
+    (visitors, n, left), (lists, locks) = run, out
     words, depth, size = queries.words.shape[1], lists.shape[1], len(slab.steps)
-    codes, keys, products = pointer(queries.words), pointer(slab.keys), pointer(slab.products)
+    codes, products = pointer(queries.words), pointer(slab.products)
     for first in range(0, n, ROWS):
-        for i in range(first + ROWS, min(first + 2 * ROWS, n)):
-            _prefetch_code(queries, visitors[i])
-        for i in range(first, min(first + ROWS, n)):
-            simd.prefetch(pointer(locks), visitors[i])
-            for j in range(0, depth + 7, 8):
-                simd.prefetch(pointer(lists), visitors[i] * depth + j)
         rows = (
             offset(codes, visitors[first] * words),
             offset(codes, visitors[min(first + 1, n - 1)] * words),
@@ -145,18 +176,24 @@ def _visit(
         )
         multiply_panels(rows, pointer(slab.panels), -(-count // PANEL), words, products, size)
         for row in range(min(ROWS, n - first)):
+            ahead = visitors[min(first + row + _AHEAD, left - 1)]
+            _prefetch_code(queries, ahead)
+            simd.prefetch(pointer(locks), ahead)
+            for j in range(0, depth + 7, 8):
+                simd.prefetch(pointer(lists), ahead * depth + min(j, depth - 1))
             query = np.int64(visitors[first + row])
-            own = offset(pointer(lists), query * depth)
+            own, terms = offset(pointer(lists), query * depth), pointer(queries.terms)
+            least, second = _score(
+                slab, offset(products, row * size), offset(terms, 3 * query), count
+            )
+            limit = _limit(own[depth - 1])  # it only falls, so it may be read without the lock
+            if not simd.lanes_at_most(least, limit):
+                continue
+            if depth <= _MOST_BOUNDED and simd.lanes_at_most(second, limit) & 0xF == 0xF:
+                limit = min(limit, _bound(offset(pointer(slab.scores), size), least, second, depth))
             while not simd.try_lock(pointer(locks), query):
                 pass
-            for j in range(depth):
-                keys[j] = own[j]
-            for j in range(depth, depth + 7):
-                keys[j] = NO_CANDIDATE
-            terms = offset(pointer(queries.terms), 3 * query)
-            _select(slab, offset(products, row * size), terms, members, count, depth)
-            for j in range(depth):
-                own[j] = keys[j]
+            _select(slab, members, count, limit, own, depth)
             simd.unlock(pointer(locks), query)
 
 
@@ -174,10 +211,10 @@ def _scan(
                 piece += 1
                 if piece % part[1] == part[0]:
                     if not packed:
-                        _pack(slab, points, members, count)
+                        _pack(slab, points, members, count, len(held.points) - low)
                     n, packed = min(_RUN, visits.starts[cell + 1] - first), True
-                    visitors = offset(pointer(visits.points), first)
-                    _visit(slab, queries, visitors, n, members, count, out[0], out[1])
+                    run = offset(pointer(visits.points), first), n, len(visits.points) - first
+                    _visit(slab, queries, run, members, count, out)
 
 
 def _tasks(terms: np.ndarray) -> list[tuple[tuple[int, int], tuple[int, int]]]:

@@ -143,18 +143,21 @@ def full_like(typing: Any, vector: Any, scalar: Any) -> Any:
     return _lanewise(lambda builder, real, _, filled: filled, vector, scalar)
 
 
-@intrinsic
-def total(typing: Any, vector: Any) -> Any:
-    """The sum of real lanes, by adding their halves again and again."""
+def _reduction(combine: Callable[..., Any]) -> Any:
+    """Combine the halves of real lanes again and again."""
 
     def emit(builder: Any, real: bool, lanes: Any) -> Any:
         while (count := lanes.type.count) > 1:
             picks = list(range(count))
             halves = picks[: count // 2], picks[count // 2 :]
-            lanes = builder.fadd(*(_shuffle(builder, lanes, half) for half in halves))
+            lanes = combine(builder, *(_shuffle(builder, lanes, half) for half in halves))
         return builder.extract_element(lanes, ir.IntType(32)(0))
 
-    return _lanewise(emit, vector, result=vector.dtype)
+    return intrinsic(lambda typing, vector: _lanewise(emit, vector, result=vector.dtype))
+
+
+total = _reduction(lambda builder, left, right: builder.fadd(left, right))
+lowest = _reduction(lambda b, left, right: b.select(b.fcmp_ordered("<", left, right), left, right))
 
 
 @intrinsic
@@ -314,7 +317,7 @@ def try_lock(typing: Any, locks: Any, index: Any) -> Any:
 @intrinsic
 def unlock(typing: Any, locks: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.atomic_rmw("xchg", builder.gep(values[0], values[1:]), ir.IntType(32)(0), "release")
+        builder.store_atomic(ir.IntType(32)(0), builder.gep(values[0], values[1:]), "release", 4)
         return context.get_dummy_value()
 
     return types.none(locks, types.intp), generate
