@@ -20,8 +20,8 @@ _MAX_OVERLAP = 64
 _LEAST_RESOLVED = {"approximate": 0.98, "auto": 0.75}
 FEW_QUERIES = 1000  # comparing them with all points costs less than finding the points' cells
 _JOINED = 16  # the entries of a shortlist that are offered to its neighbours
-_CLEAR_LOSS = 0.006  # the share of all neighbours that may be missing though they stand out
-_JOINABLE_LOSS = 0.3  # of the neighbours that stand out; their own neighbours lead to these
+_CLEAR_LOSS = 0.012  # the share of all neighbours that may be missing though they stand out
+_JOINABLE_LOSS = 0.28  # of the neighbours that stand out; their own neighbours lead to these
 
 
 class Index:
@@ -32,6 +32,7 @@ class Index:
         self._codes = self._tree.encode(backend, cells.points)
         self._everywhere = one_cell(backend, len(cells.order))
         self._plans: dict[tuple[int, str], tuple[int, Members, int] | None] = {}
+        self._allows_all = allowed is None
         if allowed is not None:
             self._everywhere[:, 0] = allowed.astype(np.int32) - 1
 
@@ -40,7 +41,7 @@ class Index:
 
     def _homes(self, overlap: int) -> tuple[Array, Members]:
         homes = nearest_cells(self._backend, self._tree.levels, self._codes, overlap)
-        allowed = homes | self._everywhere
+        allowed = homes if self._allows_all else homes | self._everywhere
         return homes, self._backend.list_members(allowed, self._tree.n_cells)
 
     def _scan_all(self, queries: Codes, depth: int) -> Array:
@@ -80,7 +81,7 @@ class Index:
             self._backend.scan_cells(self._codes, nearest, self._codes, members, lists)
             before, recall = recall, sample.measure(lists)
             is_near = 3 * (recall.share - before.share) > _TARGET - recall.share
-            pays = is_near or _CLEAR_LOSS < recall.clear_loss < 0.75 * before.clear_loss
+            pays = is_near or _CLEAR_LOSS / 2 < recall.clear_loss < 0.75 * before.clear_loss
         return recall
 
     def shortlists(self, k: int, queries: Array | None, search: str) -> tuple[Array, float] | None:
@@ -155,7 +156,7 @@ def _least_overlap(sample: Sample, target: float, usual: int) -> int:
 
     From ``usual`` on it is enough that most of the neighbours that stand out are met.
     """
-    bearable, most = max(_JOINABLE_LOSS * sample.clear_share, _CLEAR_LOSS), _USUAL_OVERLAP
+    bearable, most = max(_JOINABLE_LOSS * sample.clear_share, _CLEAR_LOSS / 2), _USUAL_OVERLAP
     while most <= _MAX_OVERLAP:
         for overlap, recall in enumerate(sample.recalls_by_overlap(most), 1):
             if recall.share >= target or (overlap >= usual and recall.clear_loss <= bearable):
