@@ -1,4 +1,4 @@
-// Rounding rows to 8 bits, and the centres of such rows.
+// Rounding rows to 8 bits, and the sums of such rows.
 // variant: REAL=float
 // variant: REAL=double
 #include "common.cuh"
@@ -17,15 +17,10 @@ __device__ __forceinline__ T warp_total(T value) {
     return across_warp(value, [](T a, T b) { return a + b; });
 }
 
-struct Rounded {
-    double step;
-    int squares;  // of the whole numbers
-    int total;
-};
-
 // A warp rounds one row. `quad_at(w)` gives the four columns of word w, and is asked twice.
 template <typename T, typename QuadAt>
-__device__ __forceinline__ Rounded round_row(QuadAt quad_at, int width, double scale, int* words) {
+__device__ __forceinline__ void round_row(QuadAt quad_at, int width, double scale, int* words,
+                                          float* terms) {
     const int lane = threadIdx.x % 32;
     T largest = 0;
     for (int w = lane; w < width; w += 32) {
@@ -47,13 +42,11 @@ __device__ __forceinline__ Rounded round_row(QuadAt quad_at, int width, double s
         squares = __dp4a((int)word, (int)word, squares);
         total = __dp4a((int)word, 0x01010101, total);
     }
-    return {step, warp_total(squares), warp_total(total)};
-}
-
-__device__ __forceinline__ void put_terms(float* terms, double step, double square, int total) {
-    if (threadIdx.x % 32) return;
+    squares = warp_total(squares);
+    total = warp_total(total);
+    if (lane) return;
     terms[0] = step;
-    terms[1] = square;
+    terms[1] = step * step * squares;
     terms[2] = total;
 }
 
@@ -72,14 +65,13 @@ extern "C" __global__ void __launch_bounds__(128)
         for (int c = 0; c < 4; ++c) quad.at[c] -= centre.at[c];
         return quad;
     };
-    const Rounded code = round_row<REAL>(offsets, width, scale, words + i * width);
-    put_terms(terms + 3 * i, code.step, code.step * code.step * code.squares, code.total);
+    round_row<REAL>(offsets, width, scale, words + i * width, terms + 3 * i);
 }
 
 // A warp takes a cell, and sums its members in their order.
 extern "C" __global__ void __launch_bounds__(128)
-    centre_codes(const int* words, const float* terms, int width, const long long* starts,
-                 const int* members, int n_cells, int* centre_words, float* centre_terms) {
+    sum_codes(const int* words, const float* terms, int width, const long long* starts,
+              const int* members, int n_cells, int* sum_words, float* sum_terms) {
     const long long cell = thread_number() / 32;
     if (cell >= n_cells) return;
     const long long first = starts[cell], end = starts[cell + 1];
@@ -95,12 +87,5 @@ extern "C" __global__ void __launch_bounds__(128)
         }
         return quad;
     };
-    const Rounded code = round_row<float>(sums, width, 1.0, centre_words + cell * width);
-    double square = 0;
-    for (long long entry = first + threadIdx.x % 32; entry < end; entry += 32)
-        square += terms[3LL * members[entry] + 1];
-    square = warp_total(square);
-    square = first == end ? positive_infinity() : code.squares ? square / (end - first) : 0;
-    const double step = code.squares ? sqrt(square / code.squares) : 0;
-    put_terms(centre_terms + 3 * cell, step, square, code.total);
+    round_row<float>(sums, width, 1.0, sum_words + cell * width, sum_terms + 3 * cell);
 }

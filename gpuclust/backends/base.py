@@ -205,12 +205,8 @@ class Backend(Protocol):
         at most `MAX_CODE_STEP`, and a row whose step would be under its inverse becomes zero.
         """
 
-    def centre_codes(self, codes: Codes, members: Members) -> Codes:
-        """Each cell's mean, stretched to the root mean square length of its members.
-
-        A plain mean is shorter the more it holds, which in many columns draws yet more rows to it.
-        An empty cell gets a zero row whose squared length is infinite.
-        """
+    def sum_codes(self, codes: Codes, members: Members) -> Codes:
+        """The codes of the sum of each cell's members."""
 
     def list_members(self, homes: Array, n_cells: int) -> Members:
         """Point i is in the cells in row i of int32 (n, any) ``homes``; -1 is none.

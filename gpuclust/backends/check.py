@@ -108,7 +108,7 @@ def _shortlists(rows: Array, homes: Array, backend: Backend) -> tuple[Array, ...
     lists = backend.xp.full((_ROWS, 40), NO_CANDIDATE, np.int64)
     backend.scan_cells(codes, visits, codes, members, lists)
     found = backend.rank_candidates(Cells(points, order, None, None, None), 40, None, lists)
-    centres = backend.centre_codes(codes, members)
+    centres = backend.sum_codes(codes, members)
     return _convert((codes.terms, members.starts, *found, centres.terms), backend.to_host)
 
 
@@ -157,7 +157,7 @@ def _cases(real: str) -> dict[str, list[Case]]:
         "search_by_row": [partial(_search, plane, "by_row")],
         "search in many columns": [partial(_search, wide, mode) for mode in modes],
         "search in sparse rows": [partial(_search, scattered, mode) for mode in modes],
-        "encode_rows, centre_codes, list_members, scan_cells, rank_candidates": [
+        "encode_rows, sum_codes, list_members, scan_cells, rank_candidates": [
             partial(_shortlists, whole, homes)
         ],
         "reverse_counts": [_direct("reverse_counts", lists, k - 1)],

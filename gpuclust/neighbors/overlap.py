@@ -1,4 +1,8 @@
-"""Overlapping cells: k-means centres of 8-bit rows, in two levels when there are many."""
+"""Overlapping cells: k-means centres of 8-bit rows, in two levels when there are many.
+
+Cells go by the rows' directions from their median. In many columns a centre that is shorter than
+the others is near to nearly every row, and its cell would make the search quadratic.
+"""
 
 import math
 from typing import NamedTuple
@@ -55,9 +59,17 @@ def shortlist(
     return lists
 
 
+def _directions(backend: Backend, codes: Codes) -> Codes:
+    """The same rows at length 1. One of zeros is then at right angles to all."""
+    xp, terms = backend.xp, codes.terms.copy()
+    terms[:, 0] /= xp.sqrt(xp.maximum(terms[:, 1], np.finfo(np.float32).tiny))
+    terms[:, 1] = 1
+    return Codes(codes.words, terms)
+
+
 def nearest_cells(backend: Backend, levels: tuple[Level, ...], codes: Codes, count: int) -> Array:
     """int32 (n, count): each row's cells, nearest first, padded with -1."""
-    visits = one_cell(backend, len(codes.terms))
+    visits, codes = one_cell(backend, len(codes.terms)), _directions(backend, codes)
     for level in levels:
         width = count if level is levels[-1] else max(min(_BRANCHES, 3 * count), count)
         visits = shortlist(backend, codes, visits, *level, width).astype(np.int32)
@@ -70,15 +82,17 @@ def _fit_level(
     """k-means on a sample, within each branch of the tree so far."""
     per_centre = care * _SAMPLE_PER_CENTRE
     picks = spread_sample(backend, len(points), n_centres * per_centre)
-    sample, n_branches = tree.encode(backend, points, picks), tree.n_cells if tree.levels else 1
+    sample = _directions(backend, tree.encode(backend, points, picks))
+    n_branches = tree.n_cells if tree.levels else 1
     above = nearest_cells(backend, tree.levels, sample, 1)
     # Evenly spaced seeds give each branch its share of the centres.
     seeds = backend.list_members(above, n_branches).points[::per_centre].copy()
     branches = backend.list_members(backend.take_rows(above, seeds), n_branches)
-    centres = tree.encode(backend, points, picks[seeds])
+    centres = Codes(*(backend.take_rows(part, seeds) for part in sample))
     for _ in range(care * _ROUNDS):
         homes = shortlist(backend, sample, above, centres, branches, 1).astype(np.int32)
-        centres = backend.centre_codes(sample, backend.list_members(homes, len(seeds)))
+        sums = backend.sum_codes(sample, backend.list_members(homes, len(seeds)))
+        centres = _directions(backend, sums)
     return Level(centres, branches)
 
 

@@ -88,19 +88,14 @@ def test_codes_are_within_half_a_step(backend, d, dtype):
     np.testing.assert_array_equal(totals, codes.words.view(np.int8).sum(axis=1))
 
 
-def test_centres_point_to_the_mean_and_are_as_long_as_their_members(backend):
+def test_sums_of_codes(backend):
     rng = np.random.default_rng(0)
     rows, homes = rng.standard_normal((120, 150), np.float32), rng.integers(3, size=(120, 1))
     codes = run_primitive(backend, "encode_rows", rows, None, np.zeros(150, np.float32), 1.0)
     members = run_primitive(backend, "list_members", homes.astype(np.int32), 4)
-    centres = run_primitive(backend, "centre_codes", codes, members)
-    for cell in range(3):
-        own = decoded(codes, 150)[homes[:, 0] == cell]
-        square, mean = (own**2).sum(axis=1).mean(), own.mean(axis=0)
-        expected = mean * np.sqrt(square / (mean @ mean))
-        np.testing.assert_allclose(decoded(centres, 150)[cell], expected, atol=0.03)
-        assert centres.terms[cell, 1] == pytest.approx(square, rel=0.01)
-    assert centres.terms[3, 1] == np.inf and not centres.words[3].any()
+    sums = run_primitive(backend, "sum_codes", codes, members)
+    expected = (homes == np.arange(4)).T @ decoded(codes, 150)
+    assert (abs(decoded(sums, 150) - expected) <= 0.501 * sums.terms[:, :1]).all()
 
 
 @pytest.mark.parametrize("dtype, depth, k", [("f4", 9, 4), ("f8", 3, 5), ("f4", 300, 299)])

@@ -90,6 +90,13 @@ def test_awkward_rows_keep_the_recall(kind):
     assert found >= 0.94 and reported == pytest.approx(found, abs=0.03)
 
 
+def test_rows_of_unequal_lengths_crowd_no_cell():
+    X = embeddings(6000)[0] * np.random.default_rng(0).lognormal(0, 0.7, (6000, 1))
+    tree = overlap.fit_tree(cpu, X)
+    homes = overlap.nearest_cells(cpu, tree.levels, tree.encode(cpu, X), 4)
+    assert np.bincount(homes.ravel())[homes].mean() < 2 * 4 * overlap.CELL_SIZE
+
+
 def test_auto_is_exact_where_that_is_cheap(monkeypatch):
     X = embeddings(6000)[0]
     assert nearest_neighbors(X, 5, search="auto", device="cpu", return_recall=True)[2] == 1

@@ -7,7 +7,7 @@ from scipy import sparse
 from gpuclust.backends.cpu.blocks import combine, gram, laplacian_step, segment_sums
 from gpuclust.backends.cpu.centres import nearest_centre
 from gpuclust.backends.cpu.coarsen import aggregate, contract
-from gpuclust.backends.cpu.codes import centre_codes, encode_rows
+from gpuclust.backends.cpu.codes import encode_rows, sum_codes
 from gpuclust.backends.cpu.device import free_memory, session, synchronize, to_device, to_host
 from gpuclust.backends.cpu.graphs import components, inner_weights, row_argmax, row_sums
 from gpuclust.backends.cpu.lists import gaussian_weights, reverse_counts, symmetrize

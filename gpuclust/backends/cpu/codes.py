@@ -57,7 +57,7 @@ def encode_rows(rows: Array, indices: Array | None, origin: Array, scale: float)
 
 @kernel
 def _sum_members(
-    start: int, stop: int, codes: Array, terms: Array, members: Members, out: Array, squares: Array
+    start: int, stop: int, codes: Array, terms: Array, members: Members, out: Array
 ) -> None:
     width = codes.shape[1]
     for cell in range(start, stop):
@@ -65,20 +65,13 @@ def _sum_members(
         for entry in range(members.starts[cell], members.starts[cell + 1]):
             point = members.points[entry]
             row, step = offset(pointer(codes), point * width), terms[point, 0]
-            squares[cell] += terms[point, 1]
             for j in range(width):
                 sums[j] += step * row[j]
 
 
-def centre_codes(codes: Codes, members: Members) -> Codes:
-    rows, sizes = codes.words.view(np.int8), np.diff(members.starts)
-    n, width = len(sizes), rows.shape[1]
-    sums, squares = np.zeros((n, width), np.float32), np.zeros(n)
-    chunk = max(1, _CHUNK_ITEMS // (4 * width))
-    run_chunks(_sum_members, n, chunk, rows, codes.terms, members, sums, squares)
-    out = encode_rows(sums, None, np.zeros(width, np.float32), 1.0)
-    directed = out.terms[:, 1] > 0
-    squares = np.divide(squares, sizes, out=np.where(sizes, 0.0, np.inf), where=directed)
-    out.terms[:, 0] *= np.sqrt(np.divide(squares, out.terms[:, 1], np.zeros(n), where=directed))
-    out.terms[:, 1] = squares
-    return out
+def sum_codes(codes: Codes, members: Members) -> Codes:
+    rows = codes.words.view(np.int8)
+    n, width = len(members.starts) - 1, rows.shape[1]
+    sums, chunk = np.zeros((n, width), np.float32), max(1, _CHUNK_ITEMS // (4 * width))
+    run_chunks(_sum_members, n, chunk, rows, codes.terms, members, sums)
+    return encode_rows(sums, None, np.zeros(width, np.float32), 1.0)

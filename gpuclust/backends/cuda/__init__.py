@@ -31,11 +31,11 @@ from gpuclust.backends.cuda.search import (
     split_space,
 )
 from gpuclust.backends.cuda.shortlists import (
-    centre_codes,
     encode_rows,
     list_members,
     rank_candidates,
     scan_cells,
+    sum_codes,
 )
 from gpuclust.backends.cuda.vectors import count_labels, evaluate, number_runs, strided_range, widen
 
@@ -46,7 +46,6 @@ __all__ = [
     "aggregate",
     "bound_cells",
     "cell_size",
-    "centre_codes",
     "column_ranges",
     "combine",
     "components",
@@ -81,6 +80,7 @@ __all__ = [
     "sparse",
     "split_space",
     "strided_range",
+    "sum_codes",
     "symmetrize",
     "synchronize",
     "take_rows",

@@ -24,11 +24,11 @@ def encode_rows(rows: Array, indices: Array | None, origin: Array, scale: float)
     return out
 
 
-def centre_codes(codes: Codes, members: Members) -> Codes:
+def sum_codes(codes: Codes, members: Members) -> Codes:
     n, width = len(members.starts) - 1, codes.words.shape[1]
     out, real = _new_codes(n, width), {"REAL": codes.terms.dtype}
     args = *codes, width, *members, n, *out
-    launch("codes", "centre_codes", *per_thread(32 * n, 128), *args, defines=real)
+    launch("codes", "sum_codes", *per_thread(32 * n, 128), *args, defines=real)
     return out
 
 
