@@ -65,18 +65,36 @@ list_upward_edges(const long long* __restrict__ indptr, const int* __restrict__ 
     }
 }
 
+// A block marks, for one sorted position per thread, whether the next key is another.
+extern "C" __global__ void
+mark_last_keys(const long long* __restrict__ keys, const long long* __restrict__ order,
+               bool* __restrict__ is_last, long long n_keys) {
+    const long long i = thread_number();
+    if (i + 1 < n_keys) is_last[i] = keys[order[i]] != keys[order[i + 1]];
+}
+
+// A block writes the key of one sorted position per thread to its rank among the distinct keys.
+extern "C" __global__ void
+gather_keys(const long long* __restrict__ keys, const long long* __restrict__ order,
+            const int* __restrict__ ranks, long long* __restrict__ distinct, long long n_keys) {
+    const long long i = thread_number();
+    if (i < n_keys && (i == 0 || ranks[i - 1] != ranks[i])) distinct[ranks[i]] = keys[order[i]];
+}
+
 // A block finds, for one group per thread, how many summed edges leave earlier groups, and how
-// many reach them. `keys` rises; `by_higher` orders it by the higher group.
+// many reach them: its row starts at the sum. `keys` rises; `by_higher` orders it by the higher
+// group.
 extern "C" __global__ void
 count_earlier_edges(const long long* __restrict__ keys, const long long* __restrict__ by_higher,
                     long long* __restrict__ leaving, long long* __restrict__ reaching,
-                    long long n_keys, long long n_groups) {
+                    long long* __restrict__ indptr, long long n_keys, long long n_groups) {
     const long long group = thread_number();
     if (group > n_groups) return;
     leaving[group] =
         partition_point(0LL, n_keys, [=](long long i) { return keys[i] >> 32 < group; });
     reaching[group] = partition_point(
         0LL, n_keys, [=](long long i) { return (keys[by_higher[i]] & 0xffffffffLL) < group; });
+    indptr[group] = leaving[group] + reaching[group];
 }
 
 // A block writes one upward edge and one mirror image per thread, so that every row is sorted.

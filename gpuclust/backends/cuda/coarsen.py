@@ -36,15 +36,17 @@ def aggregate(graph: Graph, alone: Array, strength: float) -> Array:
     return roots
 
 
-def _sum_by_key(keys: Array, values: Array) -> tuple[Array, Array]:
+def _sum_by_key(keys: Array, values: Array, real: object) -> tuple[Array, Array]:
     """The distinct keys, rising, and the sum of each one's rows of ``values``."""
     if len(keys) == 0:
         return keys, values
-    order = cupy.argsort(keys)
-    keys = keys[order]
-    ranks = offsets_of(keys[1:] != keys[:-1], cupy.int32)
+    n, order = len(keys), cupy.argsort(keys)
+    run = partial(launch, "contract", defines={"REAL": real})
+    is_last = cupy.empty(n - 1, bool)
+    run("mark_last_keys", *per_thread(n), keys, order, is_last, n)
+    ranks = offsets_of(is_last, cupy.int32)
     distinct = cupy.empty(int(ranks[-1]) + 1, cupy.int64)
-    distinct[ranks] = keys
+    run("gather_keys", *per_thread(n), keys, order, ranks, distinct, n)
     return distinct, sum_sorted_groups(values, order, ranks, len(distinct))
 
 
@@ -64,25 +66,26 @@ def _sum_upward_edges(
         keys, values = cupy.empty(end - begin, cupy.int64), cupy.empty((end - begin, 2))
         shape = per_thread(32 * (stop - first))
         run(*shape, *graph, counts, labels, offsets, keys, values, first, stop)
-        pieces.append(_sum_by_key(keys, values))
+        pieces.append(_sum_by_key(keys, values, graph.weights.dtype))
     if len(pieces) == 1:
         return pieces[0]
     keys, values = (cupy.concatenate(parts) for parts in zip(*pieces, strict=True))
     del pieces
-    return _sum_by_key(keys, values)
+    return _sum_by_key(keys, values, graph.weights.dtype)
 
 
 def _mirror(keys: Array, values: Array, n_groups: int, real: object) -> tuple[Graph, Array]:
     """The symmetric graph of summed upward edges, and its counts."""
     run = partial(launch, "contract", defines={"REAL": real})
     n = len(keys)
-    by_higher = cupy.argsort((keys & 0xFFFFFFFF).astype(cupy.int32))
-    earlier = cupy.empty(n_groups + 1, cupy.int64), cupy.empty(n_groups + 1, cupy.int64)
-    run("count_earlier_edges", *per_thread(n_groups + 1), keys, by_higher, *earlier, n, n_groups)
+    by_higher = cupy.argsort(keys.view(cupy.int32)[::2])  # the low word of each
+    *earlier, indptr = (cupy.empty(n_groups + 1, cupy.int64) for _ in range(3))
+    shape = per_thread(n_groups + 1)
+    run("count_earlier_edges", *shape, keys, by_higher, *earlier, indptr, n, n_groups)
     indices, weights, counts = (cupy.empty(2 * n, t) for t in (cupy.int32, real, cupy.float64))
     args = (keys, by_higher, values, *earlier, indices, weights, counts, n)
     run("place_edges", *per_thread(n), *args)
-    return Graph(earlier[0] + earlier[1], indices, weights), counts
+    return Graph(indptr, indices, weights), counts
 
 
 def contract(
@@ -95,6 +98,4 @@ def contract(
     del args
     inner = segment_sums(inner, labels, n_groups)
     keys, values = _sum_upward_edges(graph, counts, labels, offsets_of(upward))
-    return Contraction(
-        *_mirror(keys, values, n_groups, real), inner[:, 0].copy(), inner[:, 1].copy()
-    )
+    return Contraction(*_mirror(keys, values, n_groups, real), *inner.T.copy())
