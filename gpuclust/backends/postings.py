@@ -44,12 +44,13 @@ def index_rows(
     xp: Any,
     points: Array,
     window: int,
+    count_labels: Callable[[Array, int], Array],
     row_sums: Callable[[Array, Array], Array],
     by_column: Callable[[Array], tuple[Array, ...]],
 ) -> Postings:
     """Postings of float64 CSR ``points``; ``by_column`` gives a matrix's rows and values so."""
     (n, d), indptr = points.shape, points.indptr.astype(np.int64)
-    counts = xp.bincount(points.indices, minlength=d) if points.nnz else xp.zeros(d, np.int64)
+    counts = count_labels(points.indices.astype(np.int32, copy=False), d).astype(np.int64)
     shares = xp.asarray(n / 3.0 ** np.arange(LEVELS)[::-1])
     levels = (LEVELS - xp.searchsorted(shares, counts.astype(np.float64))).astype(np.int32)
     terms, entry_levels = points.data * points.data, levels.astype(np.int8)[points.indices]

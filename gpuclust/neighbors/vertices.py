@@ -62,7 +62,11 @@ class Vertices:
     @cached_property
     def typical_mass(self) -> float:
         """The median mass, which a few heavily repeated rows do not move."""
-        return float(self.backend.xp.median(self.mass)) if float(self.mass.max()) > 1 else 1.0
+        if float(self.mass.max()) <= 1:
+            return 1.0
+        # CuPy's own median takes seconds to compile.
+        middle = self.backend.xp.sort(self.mass)[(len(self) - 1) // 2 : len(self) // 2 + 1]
+        return float(self.backend.to_host(middle).mean())
 
     @property
     def unit(self) -> float:

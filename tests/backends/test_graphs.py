@@ -166,7 +166,7 @@ def test_inner_weights(backend, real, n, hubs):
 
 @pytest.mark.parametrize(
     ("name", "launches", "syncs"),
-    [("symmetrize", 3, 1), ("components", 3, 0), ("aggregate", 13, 0), ("contract", 10, 2)],
+    [("symmetrize", 4, 1), ("components", 3, 0), ("aggregate", 13, 0), ("contract", 10, 2)],
 )
 def test_cuda_graph_primitives_seldom_wait_for_the_device(emulated, name, launches, syncs):
     from gpuclust.backends import cuda

@@ -10,6 +10,7 @@ from gpuclust.backends.cpu.graphs import row_sums
 from gpuclust.backends.cpu.pool import kernel, run_chunks
 from gpuclust.backends.cpu.selection import Labels
 from gpuclust.backends.cpu.simd import inline, offset, outline, pointer
+from gpuclust.backends.cpu.vectors import count_labels
 from gpuclust.backends.postings import LEVELS, SKIPPED_SHARE, index_rows, rounding_error
 
 _WINDOW = 4096
@@ -145,7 +146,9 @@ def _search_rows(
 def search_sparse(cells: Cells, queries: Any, labels: Labels, out: Neighbors) -> None:
     """Fill ``out`` with the lists of CSR ``queries``, or of the points themselves."""
     (n_queries, k), rows = out.squared.shape, cells.points.astype(np.float64, copy=False)
-    index = index_rows(np, rows, _WINDOW, row_sums, lambda matrix: _parts(matrix.tocsc())[1:])
+    index = index_rows(
+        np, rows, _WINDOW, count_labels, row_sums, lambda matrix: _parts(matrix.tocsc())[1:]
+    )
     points = _parts(rows)
     sources = points if queries is None else _parts(queries)
     longest = int(np.diff(sources[0]).max())

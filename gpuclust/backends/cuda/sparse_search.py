@@ -13,7 +13,7 @@ from gpuclust.backends.cuda.selection import (
     least_warps,
     pair_counter,
 )
-from gpuclust.backends.cuda.vectors import widen
+from gpuclust.backends.cuda.vectors import count_labels, widen
 from gpuclust.backends.postings import SKIPPED_SHARE, index_rows, rounding_error
 
 LAUNCH_ENTRIES = 2**36
@@ -36,7 +36,7 @@ def _by_column(rows: Array) -> tuple[Array, Array]:
 def search_sparse(cells: Cells, request: Request) -> Neighbors:
     rows, points, are_points = cells.points, _arrays(cells.points), request.queries is None
     rows = cupyx.scipy.sparse.csr_matrix((points[2], rows.indices, rows.indptr), shape=rows.shape)
-    index = index_rows(cupy, rows, _WINDOW, row_sums, _by_column)
+    index = index_rows(cupy, rows, _WINDOW, count_labels, row_sums, _by_column)
     n, queries = len(cells.order), points if are_points else _arrays(request.queries)
     out = empty_lists(len(queries[0]) - 1, request.k)
     error = rounding_error(rows, rows if are_points else request.queries)
