@@ -83,8 +83,9 @@ def _fit_level(
     per_centre = care * _SAMPLE_PER_CENTRE
     picks = spread_sample(backend, len(points), n_centres * per_centre)
     sample = _directions(backend, tree.encode(backend, points, picks))
-    n_branches = tree.n_cells if tree.levels else 1
-    above = nearest_cells(backend, tree.levels, sample, 1)
+    n_branches, above = 1, one_cell(backend, len(picks))
+    if tree.levels:
+        n_branches, above = tree.n_cells, nearest_cells(backend, tree.levels, sample, 1)
     # Evenly spaced seeds give each branch its share of the centres.
     seeds = backend.list_members(above, n_branches).points[::per_centre].copy()
     branches = backend.list_members(backend.take_rows(above, seeds), n_branches)

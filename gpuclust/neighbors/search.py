@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpuclust import limits
+from gpuclust.backends import masks
 from gpuclust.backends.base import Array, Backend, Cells, Neighbors
 from gpuclust.neighbors import approximate
 from gpuclust.neighbors.cells import build_cells, build_overlapping_cells
@@ -43,10 +44,9 @@ def _unpruned_pairs(backend: Backend, points: Array) -> float:
     """
     picks = spread_sample(backend, len(points), _PROBES + len(points) // _THINNING)
     sample = backend.take_rows(points, picks)
-    squared = backend.to_host(backend.distance_tile(sample[:_PROBES], sample[_PROBES:]))
-    rank = 128 // _THINNING - 1
-    reach = np.partition(squared, rank, axis=1)[:, rank, None]
-    return _THINNING * float((squared <= 4 * reach).sum(axis=1).mean())
+    squared = backend.distance_tile(sample[:_PROBES], sample[_PROBES:])
+    reach = backend.xp.sort(squared, axis=1)[:, 128 // _THINNING - 1, None]
+    return masks.count(squared <= 4 * reach) * _THINNING / _PROBES
 
 
 def may_approximate(backend: Backend, points: Array, search: str, n_queries: int | None) -> bool:

@@ -97,14 +97,20 @@ def test_rows_of_unequal_lengths_crowd_no_cell():
     assert np.bincount(homes.ravel())[homes].mean() < 2 * 4 * overlap.CELL_SIZE
 
 
-def test_auto_is_exact_where_that_is_cheap(monkeypatch):
+def test_auto_is_exact_on_few_rows():
     X = embeddings(6000)[0]
     assert nearest_neighbors(X, 5, search="auto", device="cpu", return_recall=True)[2] == 1
-    monkeypatch.setattr(search, "CHEAP_TERMS", 0)
-    flat = np.random.default_rng(0).random((6000, 2)) @ X[:2]
-    noise = np.random.default_rng(0).standard_normal((6000, 40))
-    assert make_vertices(cpu, flat, "euclidean", None, "auto").search == "exact"
-    assert make_vertices(cpu, noise, "euclidean", None, "auto").search == "auto"
+
+
+def test_auto_is_exact_where_cells_prune(backend, small, monkeypatch):
+    monkeypatch.setattr(search, "CHEAP_PAIRS", 800)
+    rng = np.random.default_rng(0)
+    flat, noise = rng.random((1500, 2)) @ rng.random((2, 20)), rng.standard_normal((1500, 20))
+    for rows, chosen in [(flat, "exact"), (noise, "auto")]:
+        assert (
+            make_vertices(backend, backend.to_device(rows), "euclidean", None, "auto").search
+            == chosen
+        )
 
 
 def test_auto_finds_the_neighbours_that_stand_out_and_spares_the_rest(small):
