@@ -64,9 +64,10 @@ def test_turing_has_its_own_products(emulated):
 
 
 @pytest.mark.skipif(not binding.get_host_cpu_features().get("avx2"), reason="needs AVX2")
-def test_processors_with_no_byte_products_get_the_same_lists(tmp_path):
+@pytest.mark.parametrize("features", ["+sse2", "+avx2,+fma"])
+def test_processors_with_no_byte_products_get_the_same_lists(tmp_path, features):
     code = "from tests.backends.test_shortlists import *; check_scan(cpu, 200, 20, 200, 2, 9, 127)"
-    target = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+    target = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
     environment = os.environ | target | {"NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", code], env=environment, check=True)
 

@@ -28,14 +28,33 @@ class _Unit(NamedTuple):
     multiply_add: Callable[[Any, Any, Any, Any], Any]
 
 
-def _instruction(name: str, in_bytes: bool = False) -> Callable[..., Any]:
-    def emit(builder: Any, sums: Any, *factors: Any) -> Any:
-        kind = ir.VectorType(_BYTE, 4 * sums.type.count) if in_bytes else sums.type
-        signature = ir.FunctionType(sums.type, [sums.type, kind, kind])
-        function = cgutils.get_or_insert_function(builder.module, signature, name)
-        return builder.call(function, [sums, *(builder.bitcast(f, kind) for f in factors)])
+def _call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
+    signature = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
 
-    return emit
+
+def _as_bytes(builder: Any, words: Any) -> Any:
+    return builder.bitcast(words, ir.VectorType(_BYTE, 4 * words.type.count))
+
+
+def _by_vnni(builder: Any, sums: Any, *factors: Any) -> Any:
+    name = f"llvm.x86.avx512.vpdpbusd.{32 * sums.type.count}"
+    return _call(builder, name, sums.type, sums, *factors)
+
+
+def _by_sdot(builder: Any, sums: Any, *factors: Any) -> Any:
+    name = "llvm.aarch64.neon.sdot.v4i32.v16i8"
+    return _call(builder, name, sums.type, sums, *(_as_bytes(builder, f) for f in factors))
+
+
+def _by_signs(builder: Any, sums: Any, *factors: Any) -> Any:
+    """AVX2 multiplies unsigned bytes by signed ones, so the points' signs go to the query."""
+    points, query = (_as_bytes(builder, factor) for factor in factors)
+    signed = (_call(builder, "llvm.x86.avx2.psign.b", f.type, f, points) for f in (points, query))
+    shorts = ir.VectorType(_SHORT, 16)  # twice 127 squared fits
+    pairs = _call(builder, "llvm.x86.avx2.pmadd.ub.sw", shorts, *signed)
+    ones = ir.Constant(shorts, [1] * 16)
+    return builder.add(sums, _call(builder, "llvm.x86.avx2.pmadd.wd", sums.type, pairs, ones))
 
 
 def _by_shorts(builder: Any, sums: Any, *factors: Any) -> Any:
@@ -53,16 +72,17 @@ def _by_shorts(builder: Any, sums: Any, *factors: Any) -> Any:
 
 
 def _unit(context: Any) -> _Unit:
-    features = context.codegen().magic_tuple()[2].split(",")
+    _, processor, listed = context.codegen().magic_tuple()
+    features = listed.split(",")
     if "+avx512vnni" in features:
-        return _Unit(16, 4, 128, _instruction("llvm.x86.avx512.vpdpbusd.512"))
+        return _Unit(16, 4, 128, _by_vnni)
     if "+avxvnni" in features:
-        return _Unit(8, 2, 128, _instruction("llvm.x86.avx512.vpdpbusd.256"))
-    if "+dotprod" in features:
-        return _Unit(4, 4, 0, _instruction("llvm.aarch64.neon.sdot.v4i32.v16i8", in_bytes=True))
+        return _Unit(8, 2, 128, _by_vnni)
+    if "+dotprod" in features or processor.startswith("apple-m"):  # macOS may list no features
+        return _Unit(4, 4, 0, _by_sdot)
     if "+avx512bw" in features:
         return _Unit(16, 2, 0, _by_shorts)
-    return _Unit(8 if "+avx2" in features else 4, 1, 0, _by_shorts)
+    return _Unit(8, 1, 0, _by_signs) if "+avx2" in features else _Unit(4, 1, 0, _by_shorts)
 
 
 @intrinsic
