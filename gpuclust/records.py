@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backends.base import Array, Backend, Graph, Neighbors
-from gpuclust.hierarchy.tree import Tree
 from gpuclust.neighbors.vertices import Vertices
+from gpuclust.partition.dendrogram import Tree
 
 
 class Prepared(NamedTuple):
@@ -54,8 +54,9 @@ class Model(NamedTuple):
     dimension: float = 2.0  # the data's intrinsic one
     weight_unit: float = 1.0  # the user's weight per stored weight
     cutting: NoiseCutting | None = None
-    tree: Tree | None = None
     spacing: Array | None = None  # per vertex: how far its neighbours are, in any unit
+    tree: Tree | None = None  # Chameleon's
+    subclusters: Array | None = None  # MChameleon's groups of mutual neighbours, int32 per vertex
 
 
 class Embedding(NamedTuple):
@@ -72,9 +73,9 @@ class Cut(NamedTuple):
 
     labels: Array  # int32 per vertex; -1 is noise
     scores: dict[int, float]  # of the candidate counts, where one was chosen
-    levels: tuple[int, ...] = ()  # counts worth a look, rising
+    levels: tuple[int, ...] = ()  # counts worth a look, the best first
     embedding: Embedding | None = None
-    tree: Tree | None = None  # the one that was cut, if the count needed another than the model's
+    tree: Tree | None = None  # the one that was cut, unless that is the model's
 
 
 class Fitted(NamedTuple):

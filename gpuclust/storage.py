@@ -16,9 +16,9 @@ import scipy.sparse
 import gpuclust
 from gpuclust.backends import select_backend
 from gpuclust.backends.base import Backend, Graph
-from gpuclust.hierarchy.tree import Tree
 from gpuclust.neighbors.metric import MetricMap
 from gpuclust.neighbors.vertices import Vertices
+from gpuclust.partition.dendrogram import Tree
 from gpuclust.records import Cut, Embedding, Fitted, Model, NoiseCutting
 
 FORMAT = 2
@@ -117,6 +117,7 @@ _TREE = _record(
     masses=("masses", _PLAIN),
     volumes=("volumes", _PLAIN),
     boundaries=("boundaries", _PLAIN),
+    nearness=("nearness", _PLAIN),
 )
 _EMBEDDING = _record(
     Embedding,
@@ -135,6 +136,7 @@ _MODEL = _record(
     weight_unit=("weight_unit", _PLAIN),
     cutting=("cutting", _CUTTING),
     spacing=("spacing", _ARRAY),
+    subclusters=("subclusters", _ARRAY),
     tree=("tree", _TREE),
 )
 _CUT = _record(

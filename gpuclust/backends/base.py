@@ -15,6 +15,9 @@ import numpy as np
 Array: TypeAlias = Any
 """A NumPy or CuPy array; where a docstring says "rows", also a CSR matrix of ``Backend.sparse``."""
 
+MOVE_PHASES = 4
+"""One in this many vertices moves at a time, so that few neighbours swap labels."""
+
 
 class Graph(NamedTuple):
     """A symmetric graph in CSR form with no self loops and no repeated edges.
@@ -271,6 +274,30 @@ class Backend(Protocol):
         """Merge vertices by label, summing in float64. A vertex labelled -1 is dropped.
 
         ``counts`` is float64 per edge, 1 if None. Groups may be empty or very large.
+        """
+
+    def move_vertices(
+        self,
+        graph: Graph,
+        labels: Array,
+        n_groups: int,
+        volumes: Array,
+        penalty: float,
+        sweeps: int,
+        fences: Array | None = None,
+        awake: Array | None = None,
+    ) -> Array:
+        """The labels (0 to ``n_groups - 1``) after each vertex has had ``sweeps`` turns to move.
+
+        Vertex i takes the neighbour's label c with the greatest ``w(i, c) - penalty v_i V_c``, the
+        least of equals, if that beats its own. v are the int64 ``volumes``, and V_c is their sum
+        over c without i. The weights are float32. A sweep has `MOVE_PHASES` steps. In step s,
+        counted over all sweeps, vertex ``4 r + (h + s) % 4`` of each run r moves, all at once,
+        where h is the upper half of the uint32 ``2654435761 (r + 40503 (s // 4))``.
+
+        With ``fences`` (int32, equal within a label), only neighbours with a vertex's own fence
+        count. With ``awake`` (bool), only those vertices have a first turn, and a later one goes
+        to the vertices that moved in the sweep before, and to their neighbours.
         """
 
     def row_sums(self, indptr: Array, values: Array) -> Array:

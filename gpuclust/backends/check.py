@@ -166,6 +166,9 @@ def _cases(real: str) -> dict[str, list[Case]]:
         "components": [_direct("components", mutual)],
         "aggregate": [partial(_aggregate, graph)],
         "contract": [partial(_contract, graph, many)],
+        "move_vertices": [
+            _direct("move_vertices", single, many + 1, n + 1, many.astype(np.int64) + 2, 1e-7, 2)
+        ],
         "row_sums": [_direct("row_sums", graph.indptr, graph.weights)],
         "row_argmax": [_direct("row_argmax", mutual.indptr, mutual.weights)],
         "inner_weights": [_direct("inner_weights", graph, few + 1)],

@@ -22,6 +22,7 @@ from gpuclust.neighbors.membership import Rule, nearest_labels, soft_membership
 from gpuclust.neighbors.metric import METRICS, SPARSE_METRICS
 from gpuclust.neighbors.search import SEARCHES
 from gpuclust.neighbors.vertices import Vertices, abstract_vertices, make_vertices
+from gpuclust.partition.objective import MOST_LEVELS
 from gpuclust.records import Cut, Fitted, Lists, Model, Prepared
 from gpuclust.validation import (
     Input,
@@ -38,8 +39,6 @@ from gpuclust.validation import (
 
 PRECOMPUTED = ("precomputed", "precomputed_nearest_neighbors")
 """The values of ``affinity`` under which ``X`` holds similarities, or distances."""
-
-_MOST_LEVELS = 6
 
 
 class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
@@ -252,7 +251,7 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
         """Up to six counts worth a look, coarse to fine, with `n_clusters_` among them."""
         cut = self.get_fit().cut
         others = [count for count in cut.levels or _peaks(cut.scores) if count != self.n_clusters_]
-        return sorted([self.n_clusters_, *map(int, others[: _MOST_LEVELS - 1])])
+        return sorted([self.n_clusters_, *map(int, others[: MOST_LEVELS - 1])])
 
     @property
     def probabilities_(self) -> Array:

@@ -7,11 +7,16 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.estimators.merging import TreeClusterer
 from gpuclust.graph.affinity import intrinsic_dimension
+from gpuclust.graph.components import attach
 from gpuclust.graph.density import neighbor_spacing
-from gpuclust.hierarchy import heap, metis
-from gpuclust.hierarchy.subclusters import group_vertices, host_matrix, reciprocal_graph
-from gpuclust.hierarchy.tree import Tree, grow_tree, require_exact
-from gpuclust.records import Lists, Model, Prepared
+from gpuclust.partition import metis
+from gpuclust.partition.cut import choose
+from gpuclust.partition.dendrogram import Tree, divide, grow_tree, require_exact, valid_merges
+from gpuclust.partition.hierarchy import Hierarchy, Method
+from gpuclust.partition.levels import coarsen, finest_level
+from gpuclust.partition.merging import BISECTION, Similarity
+from gpuclust.partition.subclusters import host_matrix, reciprocal_graph
+from gpuclust.records import Cut, Lists, Model, Prepared
 from gpuclust.validation import check_integer, check_real
 
 _USUAL_PARTITIONS = 256
@@ -128,11 +133,11 @@ class Chameleon(TreeClusterer):
         )
         with progress.stage("partition"):
             matrix = host_matrix(backend, graph)
-            labels, count = metis.partition(matrix, n_partitions, seed)
+            labels, _ = metis.partition(matrix, n_partitions, seed)
         with progress.stage("merge"):
-            groups = group_vertices(backend, graph, backend.to_device(labels), count)
+            levels = coarsen(finest_level(backend, graph), backend.to_device(labels), None)
             bisections = metis.Bisections(matrix, labels, seed)
-            return grow_tree(vertices, groups, heap.BISECTION, self.alpha, bisections)
+            return grow_tree(vertices, levels, Similarity(BISECTION, self.alpha), bisections)
 
     def build_graph(self, prepared: Prepared, lists: Lists) -> Model:
         backend = prepared.vertices.backend
@@ -153,3 +158,18 @@ class Chameleon(TreeClusterer):
         if n_clusters > tree.n_leaves:
             tree = self._tree(model, _PARTITIONS_PER_CLUSTER * n_clusters)
         return tree
+
+    def _cut(self, model: Model, n_clusters: int | None) -> Cut:
+        vertices, backend = model.vertices, model.vertices.backend
+        tree = self._tree_for(model, n_clusters or 1)
+        with progress.stage("cut"):
+            method = Method(
+                Similarity(BISECTION, self.alpha), None, 0, self.min_cluster_size, model.dimension
+            )
+            choice = choose(Hierarchy(vertices, [], tree, method), n_clusters, self.resolution)
+            if n_clusters is None:
+                tree = self._tree_for(model, choice.n_clusters)
+            valid = valid_merges(vertices, tree, choice.n_clusters, self.min_cluster_size)
+            labels = tree.vertex_labels(backend, divide(tree, valid, choice.n_clusters).labels)
+            labels = attach(vertices, model.graph, labels)
+        return Cut(labels, choice.scores, choice.levels, tree=None if tree is model.tree else tree)

@@ -5,32 +5,22 @@ from typing import Any, Self
 import numpy as np
 
 from gpuclust import progress
-from gpuclust.backends.base import Array, Graph, Neighbors
+from gpuclust.backends.base import Graph, Neighbors
 from gpuclust.estimators.base import PRECOMPUTED
 from gpuclust.estimators.merging import TreeClusterer
 from gpuclust.graph.affinity import Adaptive, adaptive_graph, intrinsic_dimension
-from gpuclust.graph.components import least_cluster_mass
 from gpuclust.graph.density import neighbor_spacing
-from gpuclust.hierarchy import heap
-from gpuclust.hierarchy.cut import cut_level, modularity_scores
-from gpuclust.hierarchy.refine import refine_labels
-from gpuclust.hierarchy.subclusters import (
-    dissolve_strands,
-    group_vertices,
-    mutual_subclusters,
-    reciprocal_graph,
-)
-from gpuclust.hierarchy.tree import Tree, grow_tree, require_exact
 from gpuclust.neighbors.vertices import Vertices
+from gpuclust.partition.cut import choose, cut_into
+from gpuclust.partition.dendrogram import modularity_scores, require_exact, valid_merges
+from gpuclust.partition.hierarchy import Hierarchy, build_hierarchy, default_method
+from gpuclust.partition.merging import RELATIVE, Similarity
+from gpuclust.partition.subclusters import dissolve_strands, mutual_subclusters, reciprocal_graph
 from gpuclust.records import Cut, Lists, Model, Prepared
 from gpuclust.validation import check_choice, check_integer, check_real
 
-_SIMILARITIES = {"conductance": heap.CONDUCTANCE, "relative": heap.RELATIVE}
+_SIMILARITIES = ("conductance", "relative")
 _RECIPROCAL = ("mutual", "union")
-
-# A greedy merge cannot average over many paths as an eigenvector does, so a softer kernel, which
-# gives a single chance hole less say, suits it better.
-_WEIGHTS = Adaptive(scale_share=0.47, sharpness=1.0, density=1.0, one_way=0.05)
 
 
 class MChameleon(TreeClusterer):
@@ -196,19 +186,11 @@ class MChameleon(TreeClusterer):
 
     def _graph(self, vertices: Vertices, neighbors: Neighbors) -> Graph:
         if self.affinity not in _RECIPROCAL:
-            return adaptive_graph(vertices.backend, neighbors, self.n_neighbors, _WEIGHTS)
+            return adaptive_graph(
+                vertices.backend, neighbors, self.n_neighbors, Adaptive(), vertices.mass
+            )
         n_mutual = self.n_mutual if self.affinity == "mutual" else None
         return reciprocal_graph(vertices.backend, neighbors, self.n_neighbors, n_mutual)
-
-    def _tree(self, model: Model, leaves: tuple[Array, int] | None, n_wanted: int | None) -> Tree:
-        """The tree over sub-clusters (labels and their count), or else over single vertices."""
-        vertices, backend = model.vertices, model.vertices.backend
-        labels, count = leaves or (backend.xp.arange(len(vertices), dtype=np.int32), len(vertices))
-        advice = "Lower max_subclusters (its default is 2000) or n_clusters."
-        require_exact(min(count, n_wanted or count), advice)
-        with progress.stage("merge"):
-            groups = group_vertices(backend, model.graph, labels, count, n_wanted)
-            return grow_tree(vertices, groups, _SIMILARITIES[self.similarity], self.alpha)
 
     def build_graph(self, prepared: Prepared, lists: Lists) -> Model:
         vertices, backend, leaves = prepared.vertices, prepared.vertices.backend, None
@@ -225,32 +207,37 @@ class MChameleon(TreeClusterer):
                 if self.max_subclusters is not None:
                     leaves = dissolve_strands(backend, lists.neighbors, *leaves)
         del lists
-        return model._replace(tree=self._tree(model, leaves, self.max_subclusters))
+        return model._replace(subclusters=leaves and leaves[0])
 
-    def _tree_for(self, model: Model, n_clusters: int) -> Tree:
-        if model.tree is not None and n_clusters <= model.tree.n_leaves:
-            return model.tree
-        n_wanted = self.max_subclusters and max(self.max_subclusters, 4 * n_clusters)
-        return self._tree(model, None, n_wanted)
-
-    def _choose(self, vertices: Vertices, tree: Tree) -> tuple[np.ndarray, dict[int, float]]:
-        if self.cut == "gap":
-            return super()._choose(vertices, tree)
-        scores = modularity_scores(tree)
-        if len(scores) > 1:
-            del scores[1]  # equation 9 gives one cluster the top score by definition
-        count = max(reversed(scores), key=scores.__getitem__)  # ties go to more clusters
-        return cut_level(vertices, tree, count, self.min_cluster_size), scores
+    def _hierarchy(self, model: Model) -> Hierarchy:
+        method = default_method(self.min_cluster_size, model.dimension)
+        if self.similarity == "relative":
+            method = method._replace(rule=Similarity(RELATIVE, self.alpha))
+        method = method._replace(
+            n_leaves=self.max_subclusters,
+            sweeps=self.refine_steps * (self.affinity not in _RECIPROCAL),
+        )
+        groups = model.subclusters if model.tree is None else model.tree.subclusters
+        count = len(model.vertices) if groups is None else int(groups.max()) + 1
+        advice = "Lower max_subclusters (its default is 2000) or n_clusters."
+        require_exact(min(count, self.max_subclusters or count), advice)
+        return build_hierarchy(model.vertices, model.graph, method, groups)
 
     def _cut(self, model: Model, n_clusters: int | None) -> Cut:
-        cut = super()._cut(model, n_clusters)
-        if self.affinity in _RECIPROCAL or self.refine_steps == 0:
-            return cut
-        with progress.stage("refine"):
-            vertices, graph = model.vertices, model.graph
-            least = least_cluster_mass(vertices, len(vertices), self.min_cluster_size)
-            labels = refine_labels(vertices, graph, cut.labels, self.refine_steps, least)
-        return cut._replace(labels=labels)
+        hierarchy = self._hierarchy(model)
+        choice = choose(hierarchy, n_clusters, self.resolution)
+        count = choice.n_clusters
+        if self.cut == "mc" and n_clusters is None:
+            tree, scores = hierarchy.tree, modularity_scores(hierarchy.tree)
+            if len(scores) > 1:
+                del scores[1]  # equation 9 gives one cluster the top score by definition
+            level = max(reversed(scores), key=scores.__getitem__)  # ties go to more clusters
+            level = int(np.clip(round(level * self.resolution), 1, tree.n_leaves))
+            valid = valid_merges(model.vertices, tree, level, self.min_cluster_size)
+            count = 1 + int(valid[tree.n_leaves - level :].sum())
+            choice = choice._replace(scores=scores)
+        labels, tree = cut_into(hierarchy, count)
+        return Cut(labels, choice.scores, choice.levels, tree=tree)
 
     @property
     def mc_modularity_(self) -> dict[int, float]:

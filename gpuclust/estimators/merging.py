@@ -1,43 +1,14 @@
 """What the estimators that cut a merge tree share."""
 
-from abc import abstractmethod
-
 import numpy as np
 
-from gpuclust import progress
 from gpuclust.backends.base import Array
 from gpuclust.estimators.base import GraphClusterer
-from gpuclust.graph.components import attach, relabel
-from gpuclust.hierarchy.cut import count_scores, cut_tree
-from gpuclust.hierarchy.tree import Tree, linkage_matrix
-from gpuclust.neighbors.vertices import Vertices
-from gpuclust.records import Cut, Model
+from gpuclust.partition.dendrogram import Tree, linkage_matrix
 
 
 class TreeClusterer(GraphClusterer):
     """Merges sub-clusters into a tree, and cuts it."""
-
-    @abstractmethod
-    def _tree_for(self, model: Model, n_clusters: int) -> Tree:
-        """A tree with at least ``n_clusters`` leaves: the model's own, if that serves."""
-
-    def _choose(self, vertices: Vertices, tree: Tree) -> tuple[np.ndarray, dict[int, float]]:
-        """Each leaf's cluster under the best count, and the scores of all counts."""
-        scores = count_scores(vertices, tree, self.min_cluster_size)
-        count = max(scores, key=scores.__getitem__)
-        return cut_tree(vertices, tree, count, self.min_cluster_size), scores
-
-    def _cut(self, model: Model, n_clusters: int | None) -> Cut:
-        vertices, backend = model.vertices, model.vertices.backend
-        tree = self._tree_for(model, n_clusters or 1)
-        with progress.stage("cut"):
-            if n_clusters is None:
-                table, scores = self._choose(vertices, tree)
-            else:
-                table, scores = cut_tree(vertices, tree, n_clusters, self.min_cluster_size), {}
-            labels = relabel(backend, tree.subclusters, backend.to_device(table))
-            labels = attach(vertices, model.graph, labels)
-        return Cut(labels, scores, tree=None if tree is model.tree else tree)
 
     @property
     def _fitted_tree(self) -> Tree:

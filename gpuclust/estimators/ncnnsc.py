@@ -11,8 +11,8 @@ from gpuclust.graph import affinity as graphs
 from gpuclust.graph.core import NOISE_RULES, core_natural, find_noise, spread_graph
 from gpuclust.neighbors.natural import natural_width, read_natural
 from gpuclust.neighbors.vertices import Vertices
+from gpuclust.partition.cut import choose
 from gpuclust.records import Cut, Lists, Model, NoiseCutting, Prepared
-from gpuclust.spectral.cut import score_graph
 from gpuclust.validation import check_choice, check_integer, check_real
 
 _SHAPE = graphs.Adaptive()
@@ -137,7 +137,9 @@ class NCNNSC(SpectralCutter):
             noise, threshold = find_noise(vertices, natural, self.alpha, self.noise_rule)
             core = ~noise
             kept, k = core_natural(vertices, natural, core, self.n_neighbors, self.max_sup)
-            uncut = graphs.adaptive_weights(backend, natural.neighbors, _COUNT_NEIGHBORS, _SHAPE)
+            uncut = graphs.adaptive_weights(
+                backend, natural.neighbors, _COUNT_NEIGHBORS, _SHAPE, vertices.mass
+            )
             cutting = NoiseCutting(
                 core,
                 natural.sup,
@@ -150,7 +152,7 @@ class NCNNSC(SpectralCutter):
             del natural, lists
         with progress.stage("graph"):
             if self.affinity == "adaptive":
-                graph = graphs.adaptive_graph(backend, kept, k, _SHAPE)
+                graph = graphs.adaptive_graph(backend, kept, k, _SHAPE, vertices.mass[core])
             else:
                 gamma = graphs.gaussian_gamma(vertices, self.gamma, kept, k)
                 graph = graphs.neighbor_graph(backend, kept, k, "gaussian", "union", gamma)
@@ -159,15 +161,17 @@ class NCNNSC(SpectralCutter):
         return model._replace(spacing=cutting.reverse_density)
 
     def _cut(self, model: Model, n_clusters: int | None) -> Cut:
-        vertices, cutting, scores = model.vertices, model.cutting, {}
+        vertices, cutting = model.vertices, model.cutting
         assert cutting is not None
-        if n_clusters is None:  # the holes that noise cutting leaves would pass for borders
+        # The holes that noise cutting leaves would pass for borders, so count on the uncut graph.
+        choice = None
+        if n_clusters is None:
             lists = cutting.uncut_indices, cutting.uncut_weights
             uncut = graphs.weighted_graph(vertices.backend, *lists, _SHAPE.one_way)
-            rng = np.random.default_rng(model.seed)
-            scores = score_graph(vertices, uncut, self._settings(model), rng)
-            n_clusters = max(scores, key=scores.__getitem__)
-        cut = super()._cut(model, n_clusters)._replace(scores=scores)
+            choice = choose(self._hierarchy(model._replace(graph=uncut)), None, self.resolution)
+        cut = super()._cut(model, choice.n_clusters if choice else n_clusters)
+        if choice:
+            cut = cut._replace(scores=choice.scores, levels=choice.levels)
         if self.noise == "assign":
             return cut
         labels = vertices.backend.xp.where(cutting.core, cut.labels, -1)

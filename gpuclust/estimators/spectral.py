@@ -167,7 +167,7 @@ class SpectralClustering(SpectralCutter):
     def _graph(self, vertices: Vertices, neighbors: Neighbors) -> Graph:
         backend, k = vertices.backend, self.n_neighbors
         if self.affinity in ("adaptive", "precomputed_nearest_neighbors"):
-            return graphs.adaptive_graph(backend, neighbors, k, self._adaptive)
+            return graphs.adaptive_graph(backend, neighbors, k, self._adaptive, vertices.mass)
         gamma = graphs.gaussian_gamma(vertices, self.gamma, neighbors, k)
         if self.affinity == "rbf":
             return graphs.full_graph(vertices, gamma)

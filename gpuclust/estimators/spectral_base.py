@@ -1,16 +1,27 @@
 """What the spectral estimators share."""
 
+import warnings
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
+from gpuclust import progress
+from gpuclust.backends import masks
 from gpuclust.backends.base import Array
 from gpuclust.estimators.base import GraphClusterer
+from gpuclust.graph.components import attach, group_totals, least_cluster_mass
 from gpuclust.graph.export import row_matrix
+from gpuclust.partition.cut import Choice, choose, cut_into, outliers
+from gpuclust.partition.hierarchy import Hierarchy, build_hierarchy, default_method
 from gpuclust.records import Cut, Embedding, Model
-from gpuclust.spectral.cut import ASSIGNMENTS, LAPLACIANS, Settings, spectral_cut
+from gpuclust.spectral.coarse import coarse_clusters
+from gpuclust.spectral.embedding import LAPLACIANS, Embedded, assign, embed, large_components
+from gpuclust.spectral.rapids import require_cuml, require_raft
 from gpuclust.spectral.solve import SOLVERS, Solver
 from gpuclust.validation import check_choice, check_integer, check_real
+
+ASSIGNMENTS = ("refined", "kmeans", "cuml")
 
 _ADAPTIVE = ("adaptive", "precomputed_nearest_neighbors")
 _GRADED_DIMENSIONS = 16  # in more, all neighbours are about equally far
@@ -36,42 +47,81 @@ class SpectralCutter(GraphClusterer):
         check_choice("assign_labels", self.assign_labels, ASSIGNMENTS)
         check_integer("n_init", self.n_init)
 
-    def _settings(self, model: Model) -> Settings:
+    def _hierarchy(self, model: Model) -> Hierarchy:
+        return build_hierarchy(
+            model.vertices, model.graph, default_method(self.min_cluster_size, model.dimension)
+        )
+
+    def _cut(self, model: Model, n_clusters: int | None) -> Cut:
+        vertices, backend = model.vertices, model.vertices.backend
+        if self.assign_labels == "cuml":
+            require_cuml(backend)
+        if self.eigen_solver == "raft":
+            require_raft(backend)
+        choice = Choice(n_clusters or 1, {}, ())
+        if n_clusters is None or not self._textbook:
+            choice = choose(self._hierarchy(model), n_clusters, self.resolution)
+        if vertices.points is None and n_clusters is not None:
+            _warn_of_parts(model, n_clusters, self.min_cluster_size)
+        if self.assign_labels != "refined":
+            rng = np.random.default_rng(model.seed)
+            embedded = self._embed(model, choice.n_clusters, rng)
+            with progress.stage("labels"):
+                cuml = self.assign_labels == "cuml"
+                labels = assign(vertices, embedded, choice.n_clusters, cuml, self.n_init, rng)
+                labels = attach(vertices, model.graph, labels)
+            masses = group_totals(backend, vertices.mass, labels, int(labels.max()) + 1)
+            if float(masses.min()) >= least_cluster_mass(vertices, 1, self.min_cluster_size or 0):
+                return Cut(
+                    labels, choice.scores, choice.levels, self._in_user_units(model, embedded)
+                )
+        labels, _ = cut_into(self._hierarchy(model), choice.n_clusters, coarse_clusters)
+        return Cut(labels, choice.scores, choice.levels)
+
+    @property
+    def _textbook(self) -> bool:
+        return self.assign_labels != "refined" and self.min_cluster_size == 1
+
+    def _embed(self, model: Model, count: int, rng: np.random.Generator) -> Embedded:
+        vertices, backend = model.vertices, model.vertices.backend
         graded = self.affinity in _ADAPTIVE and model.dimension <= _GRADED_DIMENSIONS
         solver = Solver(self.eigen_solver, graded=graded)
         if self.eigen_tol != "auto":
             solver = solver._replace(tolerance=float(self.eigen_tol))
-        return Settings(
-            solver,
-            self.laplacian,
-            self.n_components,
-            self.assign_labels,
-            self.n_init,
-            self.min_cluster_size,
-            model.dimension,
-        )
+        kept = backend.xp.ones(len(vertices), bool)
+        if model.cutting is not None and masks.count(model.cutting.core) >= count:
+            kept = model.cutting.core
+        if not self._textbook:
+            kept = kept & ~outliers(self._hierarchy(model), count)
+        with progress.stage("eigenvectors"):
+            shape = count, self.n_components, self.laplacian
+            return embed(vertices, model.graph, kept, *shape, solver, self.min_cluster_size, rng)
 
-    def _cut(self, model: Model, n_clusters: int | None) -> Cut:
-        settings, rng = self._settings(model), np.random.default_rng(model.seed)
-        core = None if model.cutting is None else model.cutting.core
-        cut = spectral_cut(model.vertices, model.graph, n_clusters, settings, rng, core)
+    def _in_user_units(self, model: Model, embedded: Embedded) -> Embedding:
         unit = model.weight_unit if self.laplacian == "unnormalized" else 1.0
-        values, residuals = cut.spectrum.values * unit, cut.spectrum.residuals * unit
-        embedding = Embedding(cut.spectrum.vectors, cut.embedded, values, residuals)
-        return Cut(cut.labels, cut.scores, embedding=embedding)
+        values, vectors, residuals = embedded.spectrum
+        return Embedding(vectors, embedded.places, values * unit, residuals * unit)
+
+    def _solve(self, **changes: Any) -> Embedding:
+        with self._session() as fitted:
+            estimator, model = self._as_fitted(**changes), fitted.model
+            with progress.record(self.verbose, model.vertices.backend.synchronize):
+                embedded = estimator._embed(
+                    model, self.n_clusters_, np.random.default_rng(model.seed)
+                )
+            return estimator._in_user_units(model, embedded)
 
     def eigenvalues_for(self, n_components: int) -> np.ndarray:
         """`eigenvalues_` as a fit with ``n_components`` gives them, with no new search."""
         check_integer("n_components", n_components)
-        with self._session() as fitted:
-            cut = self._as_fitted(n_components=n_components)._cut(fitted.model, self.n_clusters_)
-            assert cut.embedding is not None
-            return cut.embedding.eigenvalues
+        return self._solve(n_components=n_components).eigenvalues
 
     @property
     def _embedding(self) -> Embedding:
-        embedding = self.get_fit().cut.embedding
-        assert embedding is not None
+        """Solved when it is first read, unless the labels needed it."""
+        fitted = self.get_fit()
+        embedding = fitted.cut.embedding or self._solve()
+        self._fitted = fitted._replace(cut=fitted.cut._replace(embedding=embedding))
         return embedding
 
     @property
@@ -97,3 +147,17 @@ class SpectralCutter(GraphClusterer):
         with self._session() as fitted:
             model = fitted.model
             return self._export(row_matrix(model.vertices, model.graph, model.weight_unit))
+
+
+def _warn_of_parts(model: Model, n_clusters: int, min_cluster_size: int | None) -> None:
+    vertices = model.vertices
+    kept = vertices.backend.xp.ones(len(vertices), bool)
+    n_parts = large_components(vertices, model.graph, kept, n_clusters, min_cluster_size)[1]
+    if n_parts > n_clusters > 1:
+        warnings.warn(
+            f"The precomputed graph has {n_parts:,} separate parts and {n_clusters} clusters "
+            "are wanted. Nothing says which parts are near, so the smallest are joined. A graph "
+            "with more neighbours would link them.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )

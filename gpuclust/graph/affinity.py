@@ -18,16 +18,20 @@ EDGE_WEIGHTS = ("unit", "distance", "gaussian")
 LEAST_WEIGHT = 1e-30
 """Lighter edges are dropped: the reciprocal of a degree must fit float32."""
 
-_MOST_SPARSENESS = 100.0  # with the floor, this keeps adaptive weights far above that
+_JUMP = 1.3  # even along a line, the fourth neighbour is seldom this much further than the third
+_LEAST_FACTOR = 1e-4  # with the floor, this keeps adaptive weights far above LEAST_WEIGHT
 
 
 class Adaptive(NamedTuple):
-    """Constants of ``max(exp(-sharpness d^2 / (s_i s_j)), floor) (p_i p_j)^density``."""
+    """Constants of ``max(exp(-d^2 / (s_i s_j)), floor) p_i p_j``.
+
+    p = density / (density + the median density) quietens sparse regions, where the density of a
+    vertex is its mass over s^2.
+    """
 
     scale_share: float = 0.47  # s_i is the distance this far along the list: the 7th of 15
-    sharpness: float = 2.0
-    density: float = 1.0  # p_i = 1 / (1 + (s_i / median s)^2) quietens sparse regions
-    one_way: float = 0.05
+    densest: float = 0.75  # the greatest p: a clump of near copies must not outweigh a cluster
+    one_way: float = 0.4
     floor: float = 1e-6  # keeps every neighbour connected
 
 
@@ -53,18 +57,42 @@ def empty_graph(backend: Backend, n: int) -> Graph:
     return Graph(xp.zeros(n + 1, np.int64), xp.empty(0, np.int32), xp.empty(0, np.float32))
 
 
-def adaptive_weights(backend: Backend, neighbors: Neighbors, k: int, shape: Adaptive) -> Array:
-    """float32 weights of up to k neighbours: free of units, and aware of density."""
-    n, k = len(neighbors.indices), min(k, neighbors.indices.shape[1])
+def _scale_column(backend: Backend, neighbors: Neighbors, k: int, shape: Adaptive) -> int:
+    """The column whose distance is the local scale: before most lists jump to another cluster."""
+    n, squared = len(neighbors.squared), neighbors.squared
+    length = max(1, min(round(shape.scale_share * k), n // 3))
+    sample = backend.to_host(squared[:: 1 + n // 1000, 2:length])
+    jumps = np.flatnonzero((sample[:, 1:] > _JUMP**2 * sample[:, :-1]).mean(axis=0) > 0.75)
+    return int(jumps[-1]) + 2 if len(jumps) else length - 1
+
+
+def _local_masses(backend: Backend, neighbors: Neighbors, mass: Array) -> Array:
+    """Each mass, up to the third greatest nearby: a few much repeated rows are no dense region."""
+    heavy = backend.xp.flatnonzero(mass > mass.min())
+    nearby = neighbors.indices[heavy, :8]
+    local, nearby = mass.copy(), backend.xp.sort(mass[nearby] * (nearby >= 0), axis=1)
+    bound = backend.xp.maximum(nearby[:, max(nearby.shape[1] - 3, 0)], mass.min())
+    local[heavy] = backend.xp.minimum(mass[heavy], bound)
+    return local
+
+
+def adaptive_weights(
+    backend: Backend, neighbors: Neighbors, k: int, shape: Adaptive, mass: Array | None = None
+) -> Array:
+    """float32 weights of up to k neighbours: free of units, and aware of density and ``mass``."""
+    xp, n, k = backend.xp, len(neighbors.indices), min(k, neighbors.indices.shape[1])
     if k == 0:
-        return backend.xp.empty((n, 0), np.float32)
-    # In a very small set the list reaches into other clusters, so look less far along it.
-    column = max(1, min(round(shape.scale_share * k), n // 3))
-    scales = local_scales(backend, neighbors, column - 1)
-    sparseness = backend.xp.minimum(scales / sample_median(backend, scales), _MOST_SPARSENESS)
-    factor = (1 + sparseness * sparseness) ** -shape.density
-    reach = scales / float(np.sqrt(shape.sharpness))
-    return backend.gaussian_weights(neighbors, k, reach, factor, shape.floor)
+        return xp.empty((n, 0), np.float32)
+    scales = local_scales(backend, neighbors, _scale_column(backend, neighbors, k, shape))
+    sparseness, step, weights = scales * scales, 1 + n // 20_000, None
+    if mass is not None and float(mass.max()) > 1:
+        mass = _local_masses(backend, neighbors, mass)
+        sparseness /= xp.maximum(mass, 1e-100)
+        weights = backend.to_host(mass[::step]) + 1e-100
+    sample = backend.to_host(sparseness[::step])
+    median = float(np.quantile(sample, 0.5, weights=weights, method="inverted_cdf")) or 1.0
+    factor = xp.clip(median / (median + sparseness), _LEAST_FACTOR, shape.densest)
+    return backend.gaussian_weights(neighbors, k, scales, factor, shape.floor)
 
 
 def weighted_graph(backend: Backend, indices: Array, weights: Array, one_way: float) -> Graph:
@@ -74,9 +102,11 @@ def weighted_graph(backend: Backend, indices: Array, weights: Array, one_way: fl
     return backend.symmetrize(indices, weights, one_way)
 
 
-def adaptive_graph(backend: Backend, neighbors: Neighbors, k: int, shape: Adaptive) -> Graph:
+def adaptive_graph(
+    backend: Backend, neighbors: Neighbors, k: int, shape: Adaptive, mass: Array | None = None
+) -> Graph:
     """The default graph, on the first k neighbours."""
-    weights = adaptive_weights(backend, neighbors, k, shape)
+    weights = adaptive_weights(backend, neighbors, k, shape, mass)
     return weighted_graph(backend, neighbors.indices, weights, shape.one_way)
 
 

@@ -2,9 +2,14 @@
 
 import numpy as np
 
+from gpuclust.backends import masks
 from gpuclust.backends.base import Array, Backend, Graph
+from gpuclust.graph.affinity import edge_sources
 from gpuclust.neighbors.distinct import select_rows
 from gpuclust.neighbors.vertices import Vertices
+
+SMALL_SHARE = 0.1
+"""A group under this share of its peers is too small to be a cluster, unless it stands clear."""
 
 
 def number_roots(backend: Backend, roots: Array) -> tuple[Array, int]:
@@ -35,27 +40,36 @@ def number_kept(backend: Backend, kept: Array) -> Array:
     return backend.xp.cumsum(kept, dtype=np.int32) * kept - 1
 
 
-def least_cluster_mass(
-    vertices: Vertices, n_clusters: int, min_cluster_size: int | None, share: float = 0.1
-) -> float:
-    """The mass below which a group is a stray clump: ``share`` of an even split, by default.
+def least_cluster_mass(vertices: Vertices, n_clusters: int, min_cluster_size: int | None) -> float:
+    """The mass below which a group is too small: `SMALL_SHARE` of an even split, by default.
 
     The total is counted in typical vertices, so that one much repeated row hides no cluster.
     """
     slack = 1 - 1e-9  # a group of exactly the least size passes despite rounding
     if min_cluster_size is not None:
         return slack * min_cluster_size * len(vertices) / vertices.total_weight
-    return slack * min(1.0, vertices.typical_mass) * max(2.0, share * len(vertices) / n_clusters)
+    return (
+        slack * min(1.0, vertices.typical_mass) * max(2.0, SMALL_SHARE * len(vertices) / n_clusters)
+    )
 
 
 def attach(vertices: Vertices, graph: Graph, labels: Array) -> Array:
-    """Give each vertex labelled -1 the label of the nearest labelled vertex."""
+    """Give each vertex labelled -1 the label of the nearest labelled vertex.
+
+    With no coordinates, those that no edge reaches join the cluster that has the most vertices
+    with few edges.
+    """
     backend = vertices.backend
     aside = backend.xp.flatnonzero(labels < 0)
     if len(aside) == 0:
         return labels
     if vertices.points is None:
-        return _spread_labels(backend, graph, labels)
+        labels = spread_labels(backend, graph, labels)
+        # By Poisson's law, a vertex with d edges had the chance exp(-d) of having none.
+        sparseness = backend.xp.exp((graph.indptr[:-1] - graph.indptr[1:]).astype(np.float64))
+        sparseness += 1e-3  # where that is negligible, size decides
+        likeliest = group_totals(backend, sparseness, labels, int(labels.max()) + 1).argmax()
+        return backend.xp.where(labels < 0, likeliest, labels).astype(np.int32)
     queries = select_rows(backend, vertices.points, aside)
     groups = (labels >= 0).astype(np.int32)
     nearest = vertices.nearest(queries, 1, groups, groups[aside]).indices[:, 0]
@@ -64,18 +78,16 @@ def attach(vertices: Vertices, graph: Graph, labels: Array) -> Array:
     return labels
 
 
-def _spread_labels(backend: Backend, graph: Graph, labels: Array) -> Array:
-    """With no coordinates, follow the heaviest edges; what they miss joins the largest cluster."""
-    xp = backend.xp
-    while len(graph.indices):
+def spread_labels(backend: Backend, graph: Graph, labels: Array) -> Array:
+    """Label the vertices marked -1 along the heaviest edges, as far as any edge reaches."""
+    while len(graph.indices) and int(labels.min()) < 0:
         pull = graph.weights * (labels[graph.indices] >= 0)
         best = backend.row_argmax(graph.indptr, pull)
         reached = (labels < 0) & (best >= 0) & (pull[best] > 0)
-        if not bool(reached.any()):
+        if not masks.some(reached):
             break
-        labels = xp.where(reached, labels[graph.indices[best]], labels)
-    largest = int(xp.argmax(xp.bincount(labels[labels >= 0])))
-    return xp.where(labels < 0, largest, labels).astype(np.int32)
+        labels = backend.xp.where(reached, labels[graph.indices[best]], labels)
+    return labels
 
 
 def number_by_size(vertices: Vertices, labels: Array) -> tuple[Array, int]:
@@ -115,3 +127,12 @@ def drop_components(backend: Backend, graph: Graph, kept: Array) -> Graph:
         staying = kept[indices]
         indices, weights = indices[staying], weights[staying]
     return Graph(indptr, number_kept(backend, kept)[indices], weights)
+
+
+def without_edges_of(backend: Backend, graph: Graph, kept: Array) -> Graph:
+    """``graph`` with no edges at the vertices that are not marked in ``kept``."""
+    xp = backend.xp
+    staying = kept[graph.indices] & kept[edge_sources(backend, graph.indptr)]
+    lengths = backend.row_sums(graph.indptr, staying.astype(np.float32)).astype(np.int64)
+    indptr = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(lengths)])
+    return Graph(indptr, graph.indices[staying], graph.weights[staying])

@@ -16,13 +16,14 @@ from gpuclust.neighbors.vertices import Vertices
 _SAMPLE_WORK = 1 << 17
 _LEAST_SAMPLE = 4096
 _SAMPLE_PER_GROUP = 32
+_LIST = 8
 
 
 class Links(NamedTuple):
     """The edges of a minimum spanning tree over groups, shortest first, on the host."""
 
     pairs: np.ndarray  # (groups - 1, 2)
-    lengths: np.ndarray  # in mapped units; infinite where there are no coordinates
+    nearness: np.ndarray  # the squared reach of its ends' lists over its length's, up to 1
 
 
 def _sample(vertices: Vertices, labels: Array, sizes: Array) -> Array:
@@ -44,23 +45,46 @@ def link_groups(vertices: Vertices, labels: Array, n_groups: int) -> Links:
     sizes = xp.bincount(labels + 1, minlength=n_groups + 1)[1:]
     if vertices.points is None or n_groups == 1:  # nothing says which are near: join the smallest
         rising = np.argsort(backend.to_host(sizes), kind="stable")
-        return Links(np.column_stack([rising[:-1], rising[1:]]), np.full(n_groups - 1, np.inf))
+        return Links(np.column_stack([rising[:-1], rising[1:]]), np.ones(n_groups - 1))
     sample = _sample(vertices, labels, sizes)
     cells = build_cells(backend, select_rows(backend, vertices.points, sample))
     own = backend.to_host(labels[sample[cells.order]])
-    forest, pairs, lengths = DisjointSet(range(n_groups)), [], []
-    while forest.n_subsets > 1:
-        trees = np.array([forest[group] for group in range(n_groups)], np.int32)[own]
-        groups = backend.to_device(trees)
-        found = backend.search(cells, 1, cells.points, groups, groups)
-        squared, other = (backend.to_host(part)[:, 0] for part in found)
-        ranking = np.argsort(squared, kind="stable")
-        for at in ranking[np.sort(np.unique(trees[ranking], return_index=True)[1])]:
-            if forest.merge(int(own[at]), int(own[other[at]])):
-                pairs.append((own[at], own[other[at]]))
-                lengths.append(squared[at])
-    rising = np.argsort(lengths, kind="stable")
-    return Links(np.array(pairs)[rising], np.sqrt(np.array(lengths))[rising])
+    squared, others = np.zeros((len(own), _LIST)), np.tile(np.arange(len(own))[:, None], _LIST)
+    trees, n_trees, ends, lengths = own, n_groups, [], []
+    while n_trees > 1:
+        # A list serves until all on it have joined its tree, and after that while it reaches
+        # further than the tree's shortest known link.
+        open_ = np.where(trees[others] != trees[:, None], squared, np.inf)
+        shortest = np.full(n_trees, np.inf)
+        np.minimum.at(shortest, trees, open_.min(axis=1))
+        stale = np.flatnonzero(np.isinf(open_.min(axis=1)) & (squared[:, -1] < shortest[trees]))
+        if len(stale):
+            groups, at = backend.to_device(trees), backend.to_device(stale)
+            found = backend.search(
+                cells, _LIST, select_rows(backend, cells.points, at), groups, groups[at]
+            )
+            squared[stale], others[stale] = map(backend.to_host, found)
+            open_[stale] = squared[stale]
+        column, best = open_.argmin(axis=1), open_.min(axis=1)
+        ranking = np.argsort(best, kind="stable")
+        first = ranking[np.sort(np.unique(trees[ranking], return_index=True)[1])]
+        pairs, forest = (
+            np.column_stack([first, others[first, column[first]]]),
+            DisjointSet(range(n_trees)),
+        )
+        new = [forest.merge(a, b) for a, b in trees[pairs].tolist()]
+        ends.append(pairs[new])
+        lengths.append(best[first][new])
+        table = np.unique([forest[tree] for tree in range(n_trees)], return_inverse=True)[1]
+        trees, n_trees = table.astype(np.int32)[trees], forest.n_subsets
+    rising = np.argsort(np.concatenate(lengths), kind="stable")
+    pairs, length = np.concatenate(ends)[rising], np.concatenate(lengths)[rising]
+    at, places = np.unique(pairs, return_inverse=True)
+    queries = select_rows(backend, cells.points, backend.to_device(at))
+    reach = backend.to_host(backend.search(cells, _LIST, queries).squared[:, -1])
+    return Links(
+        own[pairs], np.clip(reach[places].min(axis=1) / np.maximum(length, 1e-300), 0.01, 1)
+    )
 
 
 def join_groups(vertices: Vertices, labels: Array, n_groups: int, n_clusters: int) -> Array:

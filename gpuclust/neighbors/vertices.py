@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -50,6 +51,11 @@ class Vertices:
     @cached_property
     def _index(self) -> Index | None:
         return None if self.cells.tree is None else Index(self.backend, self.cells)
+
+    @cached_property
+    def derived(self) -> dict[Any, Any]:
+        """Where later stages keep what they could compute again. It is not stored."""
+        return {}
 
     @cached_property
     def _by_rank(self) -> Array:

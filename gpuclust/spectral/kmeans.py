@@ -1,6 +1,5 @@
 """Weighted k-means: starts are compared on a sample, and the best is finished on all rows."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,6 @@ _LEAST_SAMPLE = 4096
 _SAMPLE_PER_CLUSTER = 100
 _SAMPLE_STEPS = 50
 _FULL_STEPS = 2
-_CLEARLY = 0.75  # a start that comes from the graph is given up only for a clearly better one
 _SETTLED = 1e-4  # the relative fall in inertia below which Lloyd's steps stop
 
 
@@ -50,12 +48,12 @@ def lloyd(backend: Backend, points: Array, mass: Array, centres: Array, steps: i
     return Centres(labels, centres, inertia)
 
 
-def _orthogonal_start(points: np.ndarray, count: int) -> list[np.ndarray]:
+def orthogonal_start(
+    points: np.ndarray, count: int, scales: np.ndarray | float = 1.0
+) -> np.ndarray:
     """The most nearly orthogonal rows: in a spectral embedding, one from each cluster."""
-    if count > points.shape[1]:
-        return []
-    pivots = scipy.linalg.qr(points.T, mode="r", pivoting=True, check_finite=False)[1]
-    return [points[pivots[:count]]]
+    pivots = scipy.linalg.qr(points.T * scales, mode="r", pivoting=True, check_finite=False)[1]
+    return points[pivots[:count]]
 
 
 def _spread_start(
@@ -67,54 +65,22 @@ def _spread_start(
     return kmeans_plusplus(points, count, sample_weight=mass, random_state=seed)[0]
 
 
-def _finish_best(
-    backend: Backend,
-    points: Array,
-    mass: Array,
-    count: int,
-    starts: Callable[[np.ndarray, np.ndarray], list[np.ndarray]],
-    margin: float = 1.0,
+def kmeans(
+    backend: Backend, points: Array, mass: Array, count: int, n_init: int, rng: np.random.Generator
 ) -> Centres:
-    """A start wins with under ``margin`` times the inertia of those before it.
+    """Cluster float32 rows, from ``n_init`` starts.
 
     The sample is even in cell order, so it covers every region.
     """
     cpu = select_backend("cpu")
     stride = max(1, len(points) // max(_LEAST_SAMPLE, _SAMPLE_PER_CLUSTER * count))
     sample, weights = (np.ascontiguousarray(backend.to_host(a[::stride])) for a in (points, mass))
-    solutions = (lloyd(cpu, sample, weights, s, _SAMPLE_STEPS) for s in starts(sample, weights))
-    best = next(solutions)
-    for solution in solutions:
-        best = solution if solution.inertia < margin * best.inertia else best
+    starts = [orthogonal_start(sample, count)] if count <= sample.shape[1] else []
+    starts += [_spread_start(sample, weights, count, rng) for _ in range(n_init - len(starts))]
+    solutions = (lloyd(cpu, sample, weights, start, _SAMPLE_STEPS) for start in starts)
+    best = min(solutions, key=lambda solution: solution.inertia)
     if stride == 1:
         return Centres(
             backend.to_device(best.labels), backend.to_device(best.centres), best.inertia
         )
     return lloyd(backend, points, mass, backend.to_device(best.centres), _FULL_STEPS)
-
-
-def kmeans(
-    backend: Backend, points: Array, mass: Array, count: int, n_init: int, rng: np.random.Generator
-) -> Centres:
-    """Cluster float32 rows, from ``n_init`` starts."""
-
-    def starts(sample: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
-        first = _orthogonal_start(sample, count)
-        return first + [
-            _spread_start(sample, weights, count, rng) for _ in range(n_init - len(first))
-        ]
-
-    return _finish_best(backend, points, mass, count, starts)
-
-
-def kmeans_from(backend: Backend, points: Array, mass: Array, labels: Array, count: int) -> Centres:
-    """Cluster float32 rows from a labelling, and from the orthogonal start in case it is poor."""
-    centres = backend.to_host(_means(backend, points, mass, labels, count))
-    return _finish_best(
-        backend,
-        points,
-        mass,
-        count,
-        lambda rows, _: [centres, *_orthogonal_start(rows, count)],
-        _CLEARLY,
-    )

@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score as ari
 from sklearn.neighbors import kneighbors_graph
 
 from gpuclust import Chameleon, LimitError, limits
-from gpuclust.hierarchy import metis
+from gpuclust.partition import metis
 from tests.helpers import blobs, same_partition
 from tests.references import merging as reference
 

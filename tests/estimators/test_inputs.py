@@ -266,7 +266,7 @@ def test_bad_weights_are_named(weights, message):
     [
         ({"affinity": "rbf"}, 'GB.*affinity="adaptive"'),
         ({"n_neighbors": 250_000}, "GB.*n_neighbors"),
-        ({"eigen_solver": "dense"}, "dense solver"),
+        ({"eigen_solver": "dense", "assign_labels": "kmeans"}, "dense solver"),
     ],
 )
 def test_jobs_past_a_limit_are_refused(options, message):

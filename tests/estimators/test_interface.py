@@ -138,7 +138,7 @@ def test_progress_bars(verbose, stream, quiet_seconds, shown, monkeypatch):
     model = SpectralClustering(3, verbose=verbose).fit(blobs(spread=2.5)[0])
     text = sys.stderr.getvalue()
     assert all(stage in text for stage in model.timings_) if shown else text == ""
-    assert {"search", "graph", "eigenvectors"} <= set(model.timings_)
+    assert {"search", "graph", "coarsen", "cut"} <= set(model.timings_)
 
 
 def test_every_public_name_loads():

@@ -7,7 +7,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score as ari
 
 from gpuclust import LimitError, MChameleon, limits
-from gpuclust.hierarchy import subclusters
 from tests.helpers import blobs, lattice, same_partition
 from tests.references import merging as reference
 
@@ -66,19 +65,11 @@ def test_rounds_lead_to_the_clusters_of_exact_merging(device):
     assert ari(y, quick.labels_) > 0.97
 
 
-def test_rounds_read_few_edges_in_many_columns(monkeypatch):
-    edges, join = [], subclusters._join_best
-
-    def counted(backend, contraction, n_wanted):
-        edges.append(len(contraction.graph.indices))
-        return join(backend, contraction, n_wanted)
-
-    monkeypatch.setattr(subclusters, "_join_best", counted)
+def test_few_subclusters_suffice_in_many_columns():
     X, y = blobs(np.random.default_rng(0).normal(0, 6, (20, 8)), 1000, 1.0)
     model = MChameleon(max_subclusters=200, device="cpu").fit(X)
     assert ari(y, model.labels_) > 0.98
-    assert len(edges) <= 6
-    assert sum(edges) < 2 * edges[0]
+    assert len(model.linkage_) < 200
 
 
 def test_touching_gaussians_are_parted_in_their_valleys():

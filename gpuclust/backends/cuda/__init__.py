@@ -20,6 +20,7 @@ from gpuclust.backends.cuda.device import (
 from gpuclust.backends.cuda.graphs import components, inner_weights, row_argmax, row_sums
 from gpuclust.backends.cuda.lists import gaussian_weights, reverse_counts, symmetrize
 from gpuclust.backends.cuda.memory import free_memory
+from gpuclust.backends.cuda.moves import move_vertices
 from gpuclust.backends.cuda.rows import column_ranges, distance_tile, map_rows, sort_rows, take_rows
 from gpuclust.backends.cuda.search import (
     bound_cells,
@@ -64,6 +65,7 @@ __all__ = [
     "laplacian_step",
     "list_members",
     "map_rows",
+    "move_vertices",
     "name",
     "nearest_centre",
     "number_runs",

@@ -1,26 +1,14 @@
-"""Sub-clusters from mutual neighbours, and the rounds that make them few enough for the heap."""
-
-from typing import NamedTuple
+"""Sub-clusters from mutual neighbours, and the graphs of the Chameleon papers."""
 
 import numpy as np
 import scipy.sparse
 
-from gpuclust.backends.base import Array, Backend, Contraction, Graph, Neighbors
+from gpuclust.backends.base import Array, Backend, Graph, Neighbors
 from gpuclust.graph.affinity import count_labels, empty_graph
-from gpuclust.graph.components import component_labels, group_totals, number_kept
-
-_MOVING_SHARE = 0.75
-"""The share of groups that join a neighbour in one round. The best separated ones wait."""
+from gpuclust.graph.components import component_labels, number_kept
 
 _TIED = 1.001  # the ratio of squared distances within which the two nearest count as equal
 _STRAND_TIES = 12
-
-
-class Groups(NamedTuple):
-    """Groups of vertices, with the sums of the edges within and between them."""
-
-    labels: Array  # int32 per vertex, gap-free
-    edges: Contraction
 
 
 def host_matrix(backend: Backend, graph: Graph) -> scipy.sparse.csr_array:
@@ -94,46 +82,3 @@ def reciprocal_graph(
         lists = _mutual_lists(backend, lists, k, n_mutual)
     squared = xp.maximum(neighbors.squared[:, :k], 1e-200)  # distinct rows can underflow to 0
     return backend.symmetrize(lists, xp.ascontiguousarray(1 / xp.sqrt(squared)), 1.0)
-
-
-def _join_best(backend: Backend, edges: Contraction, n_wanted: int) -> tuple[Array, int] | None:
-    """One round: the groups of highest conductance join their most strongly linked neighbour.
-
-    Each group follows one link, so one that lies between two clusters cannot unite them.
-    Conductance falls as a group grows, which keeps the sizes balanced.
-    """
-    xp, graph = backend.xp, edges.graph
-    best = backend.row_argmax(graph.indptr, graph.weights)
-    n_linked = int((best >= 0).sum())
-    if n_linked <= n_wanted:
-        return None
-    volumes = edges.inner_weights + backend.row_sums(graph.indptr, graph.weights)
-    # A scattered eighth of the groups moves last. That breaks the long chains of links that even
-    # or steadily rising weights make, as on a lattice.
-    anchored = (xp.arange(len(best)) * 2654435761 >> 29) & 7 == 0
-    conductance = graph.weights[best] / xp.maximum(volumes, 1e-300)
-    conductance = xp.where(best >= 0, conductance * ~anchored, -1.0)
-    # Two groups that pick each other make one merge, so aim a little below the wanted number.
-    n_moving = max(1, min(int(_MOVING_SHARE * n_linked), n_linked - 3 * n_wanted // 4))
-    bar = xp.sort(conductance)[-n_moving]
-    tied, above = conductance == bar, conductance > bar
-    moving = above | (tied & (xp.cumsum(tied) <= n_moving - above.sum()))
-    targets = xp.where(moving, graph.indices[best], np.int32(-1))
-    return _linked_groups(backend, targets.reshape(-1, 1))
-
-
-def group_vertices(
-    backend: Backend, graph: Graph, labels: Array, n_groups: int, n_wanted: int | None = None
-) -> Groups:
-    """Sum the edges by label, then merge in rounds until at most ``n_wanted`` groups have edges."""
-    edges = backend.contract(graph, labels, n_groups)
-    table = None
-    while n_wanted is not None and (joined := _join_best(backend, edges, n_wanted)) is not None:
-        coarser = backend.contract(edges.graph, *joined, edges.counts)
-        edges = coarser._replace(
-            inner_weights=coarser.inner_weights
-            + group_totals(backend, edges.inner_weights, *joined),
-            inner_counts=coarser.inner_counts + group_totals(backend, edges.inner_counts, *joined),
-        )
-        table = joined[0] if table is None else joined[0][table]
-    return Groups(labels if table is None else table[labels], edges)

@@ -16,15 +16,25 @@ from gpuclust.backends.base import Contraction
 from gpuclust.backends.cpu.pool import kernel
 
 CONDUCTANCE, RELATIVE, BISECTION = range(3)
-"""Similarities: weight / (lesser volume^0.75 greater^0.25); equations 10 to 12; 1 to 3."""
+"""The lesser group's conductance to the greater, over the greater's size to the power alpha;
+equations 10 to 12 of MChameleon's paper; equations 1 to 3.
+"""
 
-SIZE, MASS, VOLUME, INNER_WEIGHT, INNER_EDGES, CUT_WEIGHT, CUT_EDGES, HEAVIEST = range(8)
+SIZE, MASS, VOLUME, INNER_WEIGHT, INNER_EDGES, CUT_WEIGHT, CUT_EDGES, HEAVIEST, TILT = range(9)
 """Columns of a node's totals. The inner ones count both directions; the cut is its bisection's.
 
-The last is a leaf's heaviest edge.
+The last two are a leaf's heaviest edge, and the size to the power of minus alpha.
 """
 
 _SLICE_EDGES = 1 << 21  # edges walked between chances for Ctrl-C
+
+
+class Similarity(NamedTuple):
+    """What ranks the pairs."""
+
+    kind: int
+    alpha: float
+    prior: float = 0.0  # over the lesser group's size, it is the least conductance
 
 
 class Merges(NamedTuple):
@@ -51,14 +61,13 @@ class _Lists(NamedTuple):
 
 @kernel
 def _similarity(
-    kind: int, alpha: float, totals: np.ndarray, a: int, b: int, weight: float, count: float
+    rule: Similarity, totals: np.ndarray, a: int, b: int, weight: float, count: float
 ) -> float:
+    kind, alpha, prior = rule
     if kind == CONDUCTANCE:
-        # By the lesser volume alone, the largest cluster has the most edges to every small one, and
-        # swallows those of its neighbours too.
-        lesser = min(totals[a, VOLUME], totals[b, VOLUME])
-        greater = max(totals[a, VOLUME], totals[b, VOLUME])
-        return weight / (lesser * np.sqrt(np.sqrt(greater / lesser)))
+        lesser = a if totals[a, VOLUME] < totals[b, VOLUME] else b
+        conductance = max(weight / totals[lesser, VOLUME], prior / totals[lesser, SIZE])
+        return conductance * min(totals[a, TILT], totals[b, TILT])
     column = INNER_WEIGHT if kind == RELATIVE else CUT_WEIGHT
     weight_a, count_a = totals[a, column], totals[a, column + 1]
     weight_b, count_b = totals[b, column], totals[b, column + 1]
@@ -85,7 +94,7 @@ def _coupling(totals: np.ndarray, a: int, b: int, count: float) -> float:
 
 @kernel
 def _walk(
-    lists: _Lists, totals: np.ndarray, node: int, kind: int, alpha: float
+    lists: _Lists, totals: np.ndarray, node: int, rule: Similarity
 ) -> tuple[float, float, int]:
     """Leave one edge per live neighbour. Gives the best similarity, the coupling and the work."""
     head, tail, parent, slot, best, following, target, weight, count = lists
@@ -116,7 +125,7 @@ def _walk(
         other = target[edge]
         slot[other] = -1
         coupling += _coupling(totals, node, other, count[edge])
-        value = _similarity(kind, alpha, totals, node, other, weight[edge], count[edge])
+        value = _similarity(rule, totals, node, other, weight[edge], count[edge])
         if value > greatest:
             greatest, best[node] = value, edge
         edge = following[edge]
@@ -140,8 +149,7 @@ def _advance(
     merges: Merges,
     keys: np.ndarray,
     winners: np.ndarray,
-    kind: int,
-    alpha: float,
+    rule: Similarity,
     n_ranked: int,
     n_nodes: int,
     coupling: float,
@@ -153,7 +161,7 @@ def _advance(
     while work < most_work and (n_ranked < n_nodes or keys[1] >= 0):
         node = n_ranked if n_ranked < n_nodes else winners[1]
         promised = keys[1]
-        value, own, walked = _walk(lists, totals, node, kind, alpha)
+        value, own, walked = _walk(lists, totals, node, rule)
         work += walked
         if node == n_ranked or value < promised:  # new, or its best neighbour is gone
             if node == n_ranked:
@@ -166,19 +174,20 @@ def _advance(
         merges.children[step, 0], merges.children[step, 1] = min(node, other), max(node, other)
         merges.similarities[step], merges.crossing[step] = value, weight
         merges.coupling[step] = coupling
-        coupling -= own + _walk(lists, totals, other, kind, alpha)[1]
+        coupling -= own + _walk(lists, totals, other, rule)[1]
         coupling += _coupling(totals, node, other, count)  # it was taken off twice
         for column in range(CUT_WEIGHT):
             totals[n_nodes, column] = totals[node, column] + totals[other, column]
         totals[n_nodes, INNER_WEIGHT] += 2 * weight
         totals[n_nodes, INNER_EDGES] += 2 * count
+        totals[n_nodes, TILT] = totals[n_nodes, SIZE] ** -rule.alpha
         lists.parent[node] = lists.parent[other] = n_nodes
         lists.head[n_nodes] = lists.head[node]
         lists.following[lists.tail[node]] = lists.head[other]
         _rank(keys, winners, node, -1.0)
         _rank(keys, winners, other, -1.0)
         n_nodes += 1
-        if kind == BISECTION:
+        if rule.kind == BISECTION:
             break
     return n_ranked, n_nodes, coupling
 
@@ -200,14 +209,14 @@ Bisector = Callable[[int, np.ndarray], tuple[float, float]]
 
 
 def merge_exactly(
-    edges: Contraction, leaves: np.ndarray, kind: int, alpha: float, bisect: Bisector | None = None
+    edges: Contraction, leaves: np.ndarray, rule: Similarity, bisect: Bisector | None = None
 ) -> Merges:
     """Merge the most similar linked pair while there is one.
 
     ``edges`` is on the host. ``leaves`` holds the columns `SIZE`, `MASS` and `VOLUME`.
     """
     n_leaves = len(leaves)
-    totals = np.zeros((2 * n_leaves - 1, HEAVIEST + 1))
+    totals = np.zeros((2 * n_leaves - 1, TILT + 1))
     totals[:n_leaves, :CUT_WEIGHT] = np.column_stack(
         [leaves, edges.inner_weights, edges.inner_counts]
     )
@@ -215,7 +224,10 @@ def merge_exactly(
     merges, lists = Merges(children, values[0], values[1], values[2], totals), _make_lists(edges)
     linked = np.flatnonzero(lists.head >= 0)
     totals[linked, HEAVIEST] = np.maximum.reduceat(lists.weight, lists.head[linked])
+    if rule.kind == CONDUCTANCE:
+        totals[linked, TILT] = totals[linked, SIZE] ** -rule.alpha
     keys, winners = np.full(4 * n_leaves, -1.0), np.zeros(4 * n_leaves, np.int64)
+    rule = Similarity(rule.kind, float(rule.alpha), float(rule.prior))
     n_ranked, n_nodes, coupling = 0, n_leaves, 0.0
     n_bisected = 0
     while n_ranked < n_nodes or keys[1] >= 0:
@@ -227,8 +239,7 @@ def merge_exactly(
             merges,
             keys,
             winners,
-            kind,
-            float(alpha),
+            rule,
             n_ranked,
             n_nodes,
             coupling,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gpuclust.backends import select_backend
-from gpuclust.hierarchy import heap
+from gpuclust.partition import merging
 from tests.helpers import graph_of
 from tests.references import merging as reference
 
@@ -22,12 +22,12 @@ def merge(weights, labels, kind):
     edges = cpu.contract(graph_of(cpu, weights), labels, 20)
     sizes = np.bincount(labels)
     leaves = np.column_stack([sizes, sizes, np.bincount(labels, weights.sum(axis=1))])
-    return heap.merge_exactly(edges, leaves, kind, 1.5)
+    return merging.merge_exactly(edges, leaves, merging.Similarity(kind, 1.5))
 
 
 def conductance(weights, a, b):
-    lesser, greater = sorted([weights[a].sum(), weights[b].sum()])
-    return weights[np.ix_(a, b)].sum() / (lesser**0.75 * greater**0.25)
+    lesser = min(weights[a].sum(), weights[b].sum())
+    return weights[np.ix_(a, b)].sum() / lesser / max(len(weights[a]), len(weights[b])) ** 1.5
 
 
 @pytest.mark.parametrize("density", [0.0, 0.01, 0.05, 0.5])
@@ -35,8 +35,8 @@ def conductance(weights, a, b):
 @pytest.mark.parametrize(
     ("kind", "similarity"),
     [
-        (heap.CONDUCTANCE, conductance),
-        (heap.RELATIVE, lambda *pair: reference.mchameleon_similarity(*pair, 1.5)),
+        (merging.CONDUCTANCE, conductance),
+        (merging.RELATIVE, lambda *pair: reference.mchameleon_similarity(*pair, 1.5)),
     ],
     ids=["conductance", "relative"],
 )
@@ -55,11 +55,11 @@ def test_merges_equal_a_search_of_all_pairs(kind, similarity, seed, density):
 
 def test_slices_do_not_change_the_merges(monkeypatch):
     weights, labels = random_groups(0, 0.1)
-    whole = merge(weights, labels, heap.RELATIVE)
+    whole = merge(weights, labels, merging.RELATIVE)
     fractions = []
-    monkeypatch.setattr(heap, "_SLICE_EDGES", 1)
-    monkeypatch.setattr(heap.progress, "advance", fractions.append)
-    for ours, theirs in zip(merge(weights, labels, heap.RELATIVE), whole, strict=True):
+    monkeypatch.setattr(merging, "_SLICE_EDGES", 1)
+    monkeypatch.setattr(merging.progress, "advance", fractions.append)
+    for ours, theirs in zip(merge(weights, labels, merging.RELATIVE), whole, strict=True):
         np.testing.assert_array_equal(ours, theirs)
     assert len(fractions) > 40
     assert fractions == sorted(fractions)

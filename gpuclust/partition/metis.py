@@ -57,7 +57,7 @@ def partition(matrix: scipy.sparse.csr_array, n_parts: int, seed: int) -> tuple[
 
 
 class Bisections:
-    """A `gpuclust.hierarchy.heap.Bisector`, to be called on each node in turn."""
+    """A `gpuclust.partition.merging.Bisector`, to be called on each node in turn."""
 
     def __init__(self, matrix: scipy.sparse.csr_array, subclusters: np.ndarray, seed: int) -> None:
         self.matrix, self.seed = matrix, seed

@@ -1,1 +1,0 @@
-"""Sub-clusters, the tree that merges them, and cuts of that tree."""

@@ -1,0 +1,70 @@
+"""How much weight the best modularity partition leaks in data that has no clusters."""
+
+import numpy as np
+import scipy.sparse
+
+from gpuclust.backends.base import Array, Backend, Graph
+from gpuclust.graph.components import SMALL_SHARE, component_labels, group_totals
+from gpuclust.neighbors.vertices import Vertices
+from gpuclust.partition.centres import centred_products, sample_rows
+
+_SAMPLE = 256
+# Both are bounds, measured on Gaussians and cubes of 1 to 100 columns, and on random graphs.
+_LEAK_PER_WIDTH = 0.8
+_MODULARITY_PER_SCATTER = 1.3
+
+
+def chance_leak(vertices: Vertices, graph: Graph, own_leak: float) -> float:
+    """The leak that the data, whose own is ``own_leak``, would have with no clusters."""
+    if vertices.points is not None:
+        return _gaussian_leak(vertices, graph)
+    # A graph that leaks very little has a geometry, for which a random graph is no fair rival.
+    return min(_random_graph_leak(vertices.backend, graph), 3 * own_leak)
+
+
+def _gaussian_leak(vertices: Vertices, graph: Graph) -> float:
+    """For a Gaussian with the same covariance, size and neighbours per row.
+
+    Its neighbourhoods are balls that resolve only the axes wider than themselves, as in reverse
+    water-filling. The leak is about their width over that of the widest axis.
+    """
+    rows = sample_rows(vertices, _SAMPLE)[0]
+    if scipy.sparse.issparse(rows) or rows.shape[1] > len(rows):
+        products = centred_products(rows, np.ones(rows.shape[0]))
+    else:
+        products = np.atleast_2d(np.cov(rows.T, bias=True))
+    variances = np.linalg.eigvalsh(products)[::-1]
+    weights = vertices.backend.to_host(graph.weights[:: 1 + len(graph.weights) // 4096])
+    if variances[0] <= 0 or len(weights) == 0:
+        return 0.0
+    weights = weights / np.float64(weights.max())
+    # Each of the balls holds the rows of a vertex's effective number of edges.
+    n_balls = len(vertices) ** 2 / len(graph.weights) * (weights**2).mean() / weights.mean() ** 2
+    logs = np.log(np.maximum(variances / variances[0], 1e-30))
+    water = (np.cumsum(logs) - 2 * np.log(max(n_balls, 1.0))) / np.arange(1, len(logs) + 1)
+    return _LEAK_PER_WIDTH * float(np.exp(water[water <= logs][-1] / 2))
+
+
+def _random_graph_leak(backend: Backend, graph: Graph) -> float:
+    """For a random graph, whose modularity comes from the scatter of each vertex's weights.
+
+    With unit weights it is about the mean square root of the degree, over the mean degree.
+    """
+    xp = backend.xp
+    degrees = backend.row_sums(graph.indptr, graph.weights)
+    squares = backend.row_sums(graph.indptr, graph.weights * graph.weights)
+    scatter = xp.sqrt(xp.maximum(squares - degrees * degrees / max(len(degrees) - 1, 1), 0.0))
+    share = float(scatter.sum()) / (float(degrees.sum()) or 1.0)
+    return 1 - _MODULARITY_PER_SCATTER * share
+
+
+def small_trees(backend: Backend, graph: Graph) -> Array:
+    """bool per vertex: whether its component is one that a sparse random graph has too.
+
+    Those are small beside the largest, and have at most one cycle.
+    """
+    labels, count = component_labels(backend, graph)
+    sizes = backend.count_labels(labels, count)
+    degrees = (graph.indptr[1:] - graph.indptr[:-1]).astype(np.float64)
+    thin = group_totals(backend, degrees, labels, count) <= 2 * sizes
+    return (thin & (sizes < SMALL_SHARE * sizes.max()))[labels]

@@ -1,0 +1,167 @@
+"""From a hierarchy to labels: choose the count, let rival labellings compete, refine the best."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust import progress
+from gpuclust.backends import masks, select_backend
+from gpuclust.backends.base import Array, Graph
+from gpuclust.graph.components import (
+    attach,
+    group_totals,
+    least_cluster_mass,
+    relabel,
+    spread_labels,
+)
+from gpuclust.partition import centres, objective, settings
+from gpuclust.partition.dendrogram import Division, Tree, divide, valid_merges
+from gpuclust.partition.hierarchy import Hierarchy, over_levels, with_leaves_for
+from gpuclust.partition.levels import Level, modularity, move, refine, to_host
+
+_POINTS_PER_CLUSTER = 8  # of the view above a grain; with fewer, its pieces are the clusters
+_PROPOSER_GROUPS = 128  # a dense eigenproblem of this size takes a millisecond or two
+
+Proposer = Callable[[Graph, np.ndarray, int], np.ndarray]
+"""From a small graph on the host, its vertices' volumes and a count, a label for each vertex."""
+
+
+class Choice(NamedTuple):
+    """The count, and what else the scores say."""
+
+    n_clusters: int
+    scores: dict[int, float]  # empty if the count was given
+    levels: tuple[int, ...]  # counts worth a look, the best first
+
+
+def _view_serves(hierarchy: Hierarchy) -> int:
+    """The highest count that is cut in the view above the grain."""
+    if (view := hierarchy.view) is None:
+        return 0
+    return min(view.n_pieces - 1, len(view.hierarchy.vertices) // _POINTS_PER_CLUSTER)
+
+
+def _scores(hierarchy: Hierarchy) -> np.ndarray:
+    """The view's clusters beat the grain. With none, only a grain of points is an answer."""
+    scores, view = hierarchy.scores(), hierarchy.view
+    if view is not None and (most := _view_serves(hierarchy)):
+        coarse = view.hierarchy.scores()[:most]
+        if coarse.max() > 0 or len(view.hierarchy.vertices) > 2 * view.n_pieces:
+            scores += coarse.max() - scores.max() - 1e-3
+            scores[:most] = scores.min()
+            scores[: len(coarse)] = coarse
+    return scores
+
+
+def choose(hierarchy: Hierarchy, count: int | None, resolution: float) -> Choice:
+    """The best-scoring count, unless one is given."""
+    scores = objective.at_resolution(_scores(hierarchy), resolution)
+    levels = objective.notable_counts(scores)
+    if count is not None:
+        return Choice(count, {}, levels)
+    return Choice(levels[0], dict(enumerate(scores.tolist(), 1)), levels)
+
+
+def _size_rules(hierarchy: Hierarchy, count: int) -> list[np.ndarray]:
+    """Masks of the merges that may be undone: the usual one, then ever laxer ones."""
+    vertices, _, tree, method, *_ = hierarchy
+    usual = valid_merges(vertices, tree, count, method.min_cluster_size)
+    if method.min_cluster_size is not None:
+        return [usual]
+    return [usual, hierarchy.valid, np.ones(len(usual), bool)]
+
+
+def _best_division(hierarchy: Hierarchy, count: int) -> tuple[Division, int]:
+    """By default, small clusters count only where they make the better score. Also the rule."""
+    rules, best = _size_rules(hierarchy, count), 0
+    if not rules[0][len(rules[0]) + 1 - count :].all():
+        found = [hierarchy.scores(valid)[count - 1 : count] for valid in rules]
+        best = int(np.argmax([scores.max(initial=-np.inf) for scores in found]))
+    return divide(hierarchy.tree, rules[best], count), best
+
+
+def _propose(top: Level, tree: Tree, aside: np.ndarray, count: int, ask: Proposer) -> np.ndarray:
+    """The proposer's labels for the leaves, from a level of the tree that is fine enough."""
+    groups = divide(tree, np.ones(tree.n_leaves - 1, bool), max(_PROPOSER_GROUPS, 4 * count)).labels
+    kept = np.bincount(groups, ~aside) > 0
+    groups = np.where(aside, -1, np.cumsum(kept)[groups] - 1).astype(np.int32)
+    graph = top.backend.contract(top.graph, groups, int(kept.sum())).graph
+    volumes = group_totals(top.backend, top.volumes, groups, graph.n_vertices)
+    return relabel(top.backend, groups, ask(graph, volumes, count))
+
+
+def _best_rival(
+    hierarchy: Hierarchy, division: Division, rule: int, least: float, propose: Proposer | None
+) -> tuple[np.ndarray, float]:
+    """The leaves' labels with the highest modularity, and a resolution that keeps them whole.
+
+    Rivals are ranked at the resolution of the last merge that was undone.
+    """
+    vertices, levels, tree, method, *_ = hierarchy
+    cpu, count, rivals = select_backend("cpu"), len(division.nodes), [division.labels]
+    leaves, resolutions = slice(tree.n_leaves), objective.merge_resolutions(tree)
+    edges = to_host(levels[-1].backend, levels[-1].edges)
+    top = levels[-1]._replace(backend=cpu, edges=edges, volumes=tree.volumes[leaves])
+    resolution = ranking = float(resolutions[division.last])
+    gentle = float(resolutions[: division.last + 1].min())
+    linked = centres.link_centres(vertices, tree, top, division.labels, method.dimension)
+    if linked is not None:
+        top, other = linked, over_levels(vertices, [*levels[:-1], linked], method)
+        tree, found = other.tree, divide(other.tree, _size_rules(other, count)[rule], count)
+        if len(found.nodes) == count:
+            rivals.append(found.labels)
+            ranking = objective.merge_resolutions(tree)[found.last]
+            ranking *= top.volumes.sum() / tree.volumes[-1]
+    if resolution == 0:  # the clusters are unions of components
+        return spread_labels(cpu, top.graph, division.labels), 0.0
+    if propose is not None and count <= settings.current().eigenvectors:
+        rivals.append(_propose(top, tree, division.labels < 0, count, propose))
+    rivals = [spread_labels(cpu, top.graph, labels) for labels in rivals]
+    best = rivals[0]
+    for labels in rivals:
+        labels = move(top, labels + 1, count + 1, ranking * gentle / resolution, method.sweeps) - 1
+        if np.bincount(labels + 1, tree.masses[leaves], count + 1)[1:].min() > least:
+            best = max(best, labels, key=lambda found: modularity(top, found, ranking))
+    return best, gentle
+
+
+def _cut(hierarchy: Hierarchy, count: int, propose: Proposer | None) -> Array:
+    vertices, levels, tree, method, *_ = hierarchy
+    backend, graph = vertices.backend, levels[0].graph
+    division, rule = _best_division(hierarchy, count)
+    if (count := len(division.nodes)) == 1:
+        return backend.xp.zeros(len(vertices), np.int32)
+    if method.sweeps == 0:
+        return attach(vertices, graph, tree.vertex_labels(backend, division.labels))
+    least = least_cluster_mass(vertices, count, method.min_cluster_size or 0)
+    best, resolution = _best_rival(hierarchy, division, rule, least, propose)
+    before = tree.vertex_labels(backend, best)
+    labels = refine(levels, best, resolution, method.sweeps, settled=True)
+    # A cluster that refinement would wash away, or leave too small, keeps its vertices.
+    frail = group_totals(backend, vertices.mass * (labels == before), before, count) <= least
+    if masks.some(frail):
+        labels = backend.xp.where(frail[before] & (before >= 0), before, labels)
+    return attach(vertices, graph, labels)
+
+
+def cut_into(
+    hierarchy: Hierarchy, count: int, propose: Proposer | None = None
+) -> tuple[Array, Tree]:
+    """Labels for ``count`` clusters, or as many as the least size allows; and the dendrogram."""
+    with progress.stage("cut"):
+        if (view := hierarchy.view) is not None and count <= _view_serves(hierarchy):
+            vertices, (finest, *_), tree, *_ = hierarchy
+            labels = cut_into(view.hierarchy, count, propose)[0][view.places]
+            return attach(
+                vertices, finest.graph, tree.vertex_labels(vertices.backend, labels)
+            ), tree
+        hierarchy = with_leaves_for(hierarchy, count)
+        return _cut(hierarchy, count, propose), hierarchy.tree
+
+
+def outliers(hierarchy: Hierarchy, count: int) -> Array:
+    """bool per vertex: whether it is in a branch too small to count, yet looser than a cluster."""
+    hierarchy = with_leaves_for(hierarchy, count)
+    labels = _best_division(hierarchy, count)[0].labels
+    return hierarchy.tree.vertex_labels(hierarchy.vertices.backend, labels) < 0

@@ -1,0 +1,188 @@
+"""All that is known before the count: the levels, the dendrogram and the score of each count."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust import progress
+from gpuclust.backends.base import Array, Graph
+from gpuclust.graph.affinity import Adaptive, adaptive_graph, intrinsic_dimension
+from gpuclust.graph.components import least_cluster_mass
+from gpuclust.neighbors.vertices import Vertices
+from gpuclust.partition import chance, grain, merging, objective, settings
+from gpuclust.partition.dendrogram import Tree, divide, grow_tree
+from gpuclust.partition.levels import Level, coarsen, finest_level, leak, modularity, refine
+
+_LEAVES_PER_CLUSTER = 4  # with fewer, a cluster's seams are unknown
+_NOISY_LEAK = 0.1  # under this, few groups straddle a border
+_LEAST_PIECES = 5  # fewer flat pieces are shapes, such as the arms of a spiral
+_VIEW_NEIGHBORS = 15
+
+
+class Method(NamedTuple):
+    """An estimator's choices but for the count, and what it knows of the data."""
+
+    rule: merging.Similarity
+    n_leaves: int | None  # None: no coarsening beyond the given groups
+    sweeps: int  # of refinement; with 0, clusters are nodes of the dendrogram
+    min_cluster_size: int | None
+    dimension: float  # the data's intrinsic one
+
+    @property
+    def adapts(self) -> bool:
+        """Whether the leaves may follow the clusters that are found."""
+        return self.sweeps > 0 and self.n_leaves is not None
+
+
+class View(NamedTuple):
+    """The data as weighted points as far apart as the pieces of its grain."""
+
+    hierarchy: "Hierarchy"
+    places: np.ndarray  # per leaf of the finer dendrogram: its vertex here
+    n_pieces: int
+
+
+class Hierarchy(NamedTuple):
+    """A graph's levels, with a dendrogram over the last."""
+
+    vertices: Vertices
+    levels: list[Level]
+    tree: Tree
+    method: Method
+    weight: float = 0.0  # of the modularity in the score
+    view: View | None = None
+
+    @property
+    def valid(self) -> np.ndarray:
+        """Per merge, whether the automatic count may undo it."""
+        tree, least = self.tree, self.method.min_cluster_size
+        if least is None:
+            return tree.sizes[tree.children].min(axis=1) >= settings.current().least_size
+        return tree.masses[tree.children].min(axis=1) >= least_cluster_mass(self.vertices, 1, least)
+
+    def path(self, valid: np.ndarray | None = None) -> objective.Path:
+        """What the objective needs of each count, along the ``valid`` merges."""
+        top = self.levels[-1] if self.levels else None
+        cohesion = None if top is None else top.backend.to_host(top.cohesion)
+        return objective.trace(self.tree, cohesion, self.valid if valid is None else valid)
+
+    def scores(self, valid: np.ndarray | None = None) -> np.ndarray:
+        """The score of each count from 1."""
+        return objective.score_path(self.path(valid), self.weight, self.method.dimension)
+
+
+def default_method(min_cluster_size: int | None, dimension: float) -> Method:
+    """The method that the settings describe."""
+    tuned = settings.current()
+    rule = merging.Similarity(merging.CONDUCTANCE, tuned.balance)
+    return Method(rule, tuned.leaves, tuned.sweeps, min_cluster_size, dimension)
+
+
+def over_levels(vertices: Vertices, levels: list[Level], method: Method) -> Hierarchy:
+    """The hierarchy whose dendrogram starts from the last of ``levels``."""
+    rule = method.rule
+    if rule.kind == merging.CONDUCTANCE:
+        # The more the leaves leak, the more a large group links to all others by chance alone.
+        balance = rule.alpha + (1 - rule.alpha) * leak(levels[-1])
+        fifth_of_an_edge = len(vertices) / max(5 * len(levels[0].graph.indices), 1)
+        rule = merging.Similarity(rule.kind, balance, fifth_of_an_edge)
+    return Hierarchy(vertices, levels, grow_tree(vertices, levels, rule), method)
+
+
+def with_leaves_for(hierarchy: Hierarchy, count: int) -> Hierarchy:
+    """``hierarchy``, or one whose dendrogram starts from a level fine enough for ``count``."""
+    vertices, levels, _, method, weight, _ = hierarchy
+    while len(levels) > 2 and levels[-1].size < count * (_LEAVES_PER_CLUSTER**method.adapts):
+        levels = levels[:-1]
+    if levels[-1].size < count:
+        levels = coarsen(levels[0], None, method.n_leaves and _LEAVES_PER_CLUSTER**2 * count)
+    if levels[-1].size < count:  # then vertices with no edges must be clusters too
+        alone = vertices.backend.xp.arange(len(vertices), dtype=np.int32)
+        levels = coarsen(finest_level(vertices.backend, levels[0].graph), alone, None)
+    if levels is hierarchy.levels:
+        return hierarchy
+    return over_levels(vertices, levels, method)._replace(weight=weight)
+
+
+def _until_knee(levels: list[Level]) -> list[Level]:
+    """The levels up to the first whose groups are whole clusters already, if any.
+
+    Past that one, coarsening takes in far less weight than it does even along a line.
+    """
+    leaks, sizes = np.array([(leak(level), level.size) for level in levels]).T
+    rates = np.diff(leaks) / np.minimum(np.diff(np.log(sizes)), -1e-9)
+    for at in range(1, len(rates)):
+        if rates[at - 1] > 1.5 * settings.current().shrink * rates[at]:
+            return levels[: at + 1]
+    return levels
+
+
+def _settle(hierarchy: Hierarchy) -> Hierarchy:
+    """Coarsen again inside the refined communities, for as long as refinement gains a hundredth.
+
+    Where many edges cross, the first groups straddle the clusters, and the dendrogram misleads.
+    """
+    vertices, (finest, *_), _, method, *_ = hierarchy
+    for _ in range(settings.current().passes - 1):
+        path, levels = hierarchy.path(), hierarchy.levels
+        if levels[-1].size == finest.size or path.peak_leak < _NOISY_LEAK:
+            break
+        labels = divide(hierarchy.tree, hierarchy.valid, path.peak).labels
+        labels = refine(levels, labels, 1.0, method.sweeps)
+        if modularity(finest, labels, 1.0) < 1.01 * path.modularity[path.peak - 1]:
+            break
+        levels = _until_knee(coarsen(finest, None, method.n_leaves, labels))
+        hierarchy = over_levels(vertices, levels, method)
+    return hierarchy
+
+
+def _build(vertices: Vertices, graph: Graph, method: Method, groups: Array | None) -> Hierarchy:
+    finest = finest_level(vertices.backend, graph)
+    if vertices.points is None:  # groups with no volume are left out
+        by_chance = chance.small_trees(vertices.backend, graph)
+        finest = finest._replace(volumes=finest.volumes * ~by_chance)
+    levels = coarsen(finest, groups, method.n_leaves)
+    if method.adapts:
+        hierarchy = _settle(over_levels(vertices, _until_knee(levels), method))
+    else:
+        hierarchy = over_levels(vertices, levels, method)
+    path = hierarchy.path()
+    weight = objective.modularity_weight(path, chance.chance_leak(vertices, graph, path.peak_leak))
+    hierarchy, coarser = hierarchy._replace(weight=weight), None
+    while method.adapts and hierarchy is not coarser:
+        coarser = hierarchy
+        hierarchy = with_leaves_for(hierarchy, int(hierarchy.scores().argmax()) + 1)
+    return hierarchy
+
+
+def _view(hierarchy: Hierarchy) -> View | None:
+    vertices, levels, tree, method, *_ = hierarchy
+    scores = hierarchy.scores()[1:]
+    n_pieces = int(scores.argmax()) + 2 if len(scores) else 1
+    if not method.adapts or n_pieces < _LEAST_PIECES:
+        return None
+    pieces = divide(tree, hierarchy.valid, n_pieces).labels
+    if (gap := grain.grain_gap(vertices, levels[0].graph, tree, pieces)) is None:
+        return None
+    points, places = grain.coarse_points(vertices, tree, gap, method.dimension)
+    points.total_weight = vertices.total_weight
+    lists = points.neighbors(_VIEW_NEIGHBORS, "auto")[0]
+    graph = adaptive_graph(points.backend, lists, _VIEW_NEIGHBORS, Adaptive(), points.mass)
+    method = default_method(method.min_cluster_size, intrinsic_dimension(points.backend, lists))
+    return View(_build(points, graph, method, None), places, n_pieces)
+
+
+def build_hierarchy(
+    vertices: Vertices, graph: Graph, method: Method, groups: Array | None = None
+) -> Hierarchy:
+    """The hierarchy of ``graph``, whose first coarse level has the given ``groups``, if any.
+
+    It is kept with the vertices, for later cuts of the same graph.
+    """
+    # Without the vertices themselves, which would make a cycle and so delay freeing them.
+    kept = vertices.derived.get(key := (method, settings.current()))
+    if kept is None or kept[0][0].graph is not graph:
+        with progress.stage("coarsen"):
+            found = _build(vertices, graph, method, groups)
+            kept = vertices.derived[key] = found._replace(view=_view(found))[1:]
+    return Hierarchy(vertices, *kept)

@@ -1,0 +1,199 @@
+"""Ever coarser graphs, and the refinement of a labelling on the way back down.
+
+Both move vertices so as to raise the modularity at some resolution: a high one grows small groups
+out of single vertices, and that of a cut settles its borders.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust.backends import masks, select_backend
+from gpuclust.backends.base import Array, Backend, Contraction, Graph
+from gpuclust.graph.components import group_totals, number_kept, relabel
+from gpuclust.partition import settings
+
+CLIQUE = 0.5
+"""The conductance of half of a clique, which stands for the inside of a single vertex."""
+
+_HOST_VERTICES = 8192  # a graph this small is quicker on the host than a GPU's launches are
+_GROWING_SWEEPS = 2  # the first makes pairs and chains, and the second rounds them off
+_WHOLE = 2.0**60  # volumes are summed as integer shares of this, which no order of adding changes
+
+
+class Level(NamedTuple):
+    """One graph. Its arrays are on ``backend``, but for ``groups``, which is the finer level's."""
+
+    backend: Backend
+    edges: Contraction  # the finest level has only the graph
+    volumes: Array  # float64: the sum of the degrees of each group's vertices
+    cohesion: Array | None  # float64: the conductance between each group's parts
+    groups: Array | None  # int32 per vertex of the finer level: its group here, or -1
+
+    @property
+    def graph(self) -> Graph:
+        return self.edges.graph
+
+    @property
+    def size(self) -> int:
+        return len(self.volumes)
+
+
+def finest_level(backend: Backend, graph: Graph) -> Level:
+    """The level whose groups are single vertices."""
+    volumes = backend.row_sums(graph.indptr, graph.weights)
+    return Level(backend, Contraction(graph, None, None, None), volumes, None, None)
+
+
+def merge_level(fine: Level, groups: Array, n_groups: int) -> Level:
+    """The level whose vertices are ``groups`` of those of ``fine``."""
+    backend, xp = fine.backend, fine.backend.xp
+    edges = backend.contract(fine.graph, groups, n_groups, fine.edges.counts)
+    columns = [fine.volumes, fine.volumes * fine.volumes]
+    if fine.cohesion is not None:
+        columns += [fine.cohesion * fine.volumes, fine.edges.inner_weights, fine.edges.inner_counts]
+    sums = backend.segment_sums(xp.stack(columns, axis=1), groups, n_groups)
+    if n_groups <= _HOST_VERTICES:
+        edges, sums = to_host(backend, edges), backend.to_host(sums)
+        backend, xp = select_backend("cpu"), np
+    volumes, squares, *carried = xp.ascontiguousarray(sums.T)
+    positive = xp.maximum(volumes, 1e-150)
+    pairs = 2 * (volumes - squares / positive)
+    inherited = carried[0] / positive if carried else CLIQUE
+    # A group of one part, to within rounding, is as cohesive as that part.
+    parted = pairs > 1e-9 * volumes
+    cohesion = xp.where(parted, edges.inner_weights / xp.maximum(pairs, 1e-300), inherited)
+    if carried:
+        edges = edges._replace(
+            inner_weights=edges.inner_weights + carried[1],
+            inner_counts=edges.inner_counts + carried[2],
+        )
+    return Level(backend, edges, volumes, cohesion, groups)
+
+
+def to_host(backend: Backend, edges: Contraction) -> Contraction:
+    """``edges`` as NumPy arrays."""
+    return Contraction(Graph(*map(backend.to_host, edges.graph)), *map(backend.to_host, edges[1:]))
+
+
+def move(
+    level: Level,
+    labels: Array,
+    n_groups: int,
+    resolution: float,
+    sweeps: int,
+    fences: Array | None = None,
+    awake: Array | None = None,
+) -> Array:
+    """`Backend.move_vertices` for the modularity at ``resolution``."""
+    total = float(level.volumes.sum()) or 1.0
+    shares = (level.volumes * (_WHOLE / total)).astype(np.int64)
+    penalty = resolution * total / _WHOLE**2
+    graph = level.graph._replace(weights=level.graph.weights.astype(np.float32, copy=False))
+    return level.backend.move_vertices(
+        graph, labels, n_groups, shares, penalty, sweeps, fences, awake
+    )
+
+
+def modularity(level: Level, labels: Array, resolution: float) -> float:
+    """That of a labelling of the level's groups, but for the weight inside each of them."""
+    backend, total = level.backend, float(level.volumes.sum()) or 1.0
+    shares = group_totals(backend, level.volumes, labels, int(labels.max()) + 1) / total
+    kept = float((backend.inner_weights(level.graph, labels) * (labels >= 0)).sum()) / total
+    return kept - resolution * float((shares * shares).sum())
+
+
+def leak(level: Level) -> float:
+    """The share of the weight that runs between the level's groups."""
+    if level.cohesion is None:
+        return 1.0
+    return max(0.0, 1 - float(level.edges.inner_weights.sum()) / (float(level.volumes.sum()) or 1))
+
+
+def _grow_groups(level: Level, n_wanted: float, fences: Array | None) -> tuple[Array, int] | None:
+    """About ``n_wanted`` groups of similar volume, and their count; None if few vertices merge."""
+    backend, n = level.backend, level.size
+    alone = backend.xp.arange(n, dtype=np.int32)
+    # A group stops growing where a newcomer's link to it, about a tenth of what it leaks, equals
+    # the price. If the links are far weaker than that, the price is waived step by step.
+    resolution = n_wanted * leak(level) / 10
+    for share in 1.0, 0.25, 0.03, 0.0:
+        labels = move(level, alone, n, share * resolution, _GROWING_SWEEPS, fences)
+        used = backend.count_labels(labels, n) > 0
+        n_groups = masks.count(used)
+        if n - n_groups > (_n_linked(level) - n_wanted) / 4:
+            return number_kept(backend, used)[labels], n_groups
+    return None
+
+
+def _n_linked(level: Level) -> int:
+    return masks.count((level.graph.indptr[1:] > level.graph.indptr[:-1]) & (level.volumes > 0))
+
+
+def coarsen(
+    finest: Level, groups: Array | None, n_leaves: int | None, fences: Array | None = None
+) -> list[Level]:
+    """``finest`` and at least one coarser level, until at most ``n_leaves`` groups have edges.
+
+    The first has the given gap-free ``groups``, if any. Otherwise vertices with no edges are left
+    out of it. No group crosses ``fences``, a labelling of the vertices.
+    """
+    levels = [finest]
+    if groups is not None:
+        levels.append(merge_level(finest, groups, int(groups.max()) + 1))
+    while True:
+        level, backend, grown = levels[-1], levels[-1].backend, None
+        if n_leaves is not None and (n_linked := _n_linked(level)) > n_leaves:
+            n_wanted = max(n_linked / settings.current().shrink, 0.7 * n_leaves)
+            grown = _grow_groups(level, n_wanted, fences)
+        if grown is None and level is not finest:
+            return levels
+        groups, n_groups = grown or (backend.xp.arange(level.size, dtype=np.int32), level.size)
+        if level is finest and 0 < masks.count(level.volumes > 0) < level.size:
+            kept = group_totals(backend, level.volumes, groups, n_groups) > 0
+            groups, n_groups = number_kept(backend, kept)[groups], masks.count(kept)
+        levels.append(merge_level(level, groups, n_groups))
+        if fences is not None:
+            coarser = backend.xp.empty(n_groups + 1, np.int32)
+            coarser[groups] = fences
+            fences = _carry(coarser[:-1], backend, levels[-1].backend)
+
+
+def _carry(array: Array, source: Backend, target: Backend) -> Array:
+    return array if source is target else target.to_device(source.to_host(array))
+
+
+def project(levels: list[Level], labels: np.ndarray) -> Array:
+    """Labels of the last level's groups, on the host, as labels of the vertices."""
+    return refine(levels, labels, 0.0, 0)
+
+
+def refine(
+    levels: list[Level],
+    labels: np.ndarray,
+    resolution: float,
+    sweeps: int,
+    settled: bool = False,
+) -> Array:
+    """`project`, with ``sweeps`` of moves at each level. Vertices in no group get -1.
+
+    With ``settled``, the last level is left as it is.
+    """
+    n_groups, backend = int(labels.max()) + 1, select_backend("cpu")
+    groups = awake = None
+    for level in reversed(levels):
+        labels = _carry(labels, backend, level.backend)
+        awake = None if awake is None else _carry(awake, backend, level.backend)
+        backend, graph = level.backend, level.graph
+        if groups is not None:
+            labels = relabel(backend, groups, labels)
+            awake = None if awake is None else awake[groups]
+        if sweeps and (
+            groups is not None or not settled
+        ):  # those labelled -1 have no edges, or none to the others
+            labels = move(level, labels + 1, n_groups + 1, resolution, sweeps, awake=awake) - 1
+            if level.groups is not None:
+                outside = backend.row_sums(graph.indptr, graph.weights)
+                awake = backend.inner_weights(graph, labels) < outside * (1 - 1e-6)
+        groups = level.groups
+    return labels.astype(np.int32, copy=False)

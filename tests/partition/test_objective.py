@@ -1,0 +1,85 @@
+"""The running sums along the dendrogram, against each level worked out alone from the weights."""
+
+import numpy as np
+import pytest
+
+from gpuclust.backends import select_backend
+from gpuclust.neighbors.vertices import abstract_vertices
+from gpuclust.partition import settings
+from gpuclust.partition.cut import choose
+from gpuclust.partition.dendrogram import divide
+from gpuclust.partition.hierarchy import build_hierarchy, default_method
+from tests.helpers import graph_of, same_partition
+
+
+def planted(seed):
+    rng = np.random.default_rng(seed)
+    blocks = rng.integers(0, 2 + seed % 4, 48)
+    weights = rng.random((48, 48)) * np.where(blocks[:, None] == blocks, 1, 0.3 ** (1 + seed % 3))
+    weights = np.triu(weights * (rng.random((48, 48)) < 0.7), 1).astype(np.float32).astype(float)
+    weights += weights.T
+    cpu = select_backend("cpu")
+    vertices, graph = abstract_vertices(cpu, 48, None), graph_of(cpu, weights)
+    return weights, build_hierarchy(vertices, graph, default_method(None, 2.0))
+
+
+def members(tree, node):
+    if node < tree.n_leaves:
+        return np.flatnonzero(tree.subclusters == node).tolist()
+    return [v for child in tree.children[node - tree.n_leaves] for v in members(tree, child)]
+
+
+def levels_by_hand(tree, least):
+    """Split the cluster that holds the next merge with two large enough sides."""
+    clusters = [2 * tree.n_leaves - 2]
+    yield list(clusters)
+    for sides in tree.children[::-1].tolist():
+        if min(len(members(tree, side)) for side in sides) >= least:
+            inside = members(tree, sides[0])[0]
+            clusters = [c for c in clusters if inside not in members(tree, c)] + sides
+            yield list(clusters)
+
+
+def weakest_seam(weights, tree, node, prior):
+    if node < tree.n_leaves:
+        return np.inf
+    sides = tree.children[node - tree.n_leaves]
+    a, b = sorted((members(tree, side) for side in sides), key=lambda v: weights[v].sum())
+    between = weights[np.ix_(a, b)].sum() + prior * weights[a].sum() / len(a)
+    own = between * weights.sum() / (weights[a].sum() * weights[b].sum())
+    return min(own, *(weakest_seam(weights, tree, side, prior) for side in sides))
+
+
+def gap_and_modularity(weights, tree, clusters):
+    tuned, total, n, rows = settings.current(), weights.sum(), len(weights), []
+    for node in clusters:
+        own = members(tree, node)
+        size, share = len(own), weights[own].sum() / total
+        kept = weights[np.ix_(own, own)].sum() / total
+        inner = min(weakest_seam(weights, tree, node, tuned.prior) * share / 2, 0.5)
+        seen = (share - kept) / (share * (1 - share))
+        outer = (seen**0.5 + (tuned.prior / size + tuned.prior / (n - size)) ** 0.5) ** 2
+        outer += inner / tuned.clear_gap + inner * tuned.crowding / size
+        rows.append((size**0.5, inner, outer, kept - share**2))
+    votes, inner, outer, modularity = np.array(rows).T
+    mean_inner = np.average(inner**-tuned.weakest, weights=votes) ** (-1 / tuned.weakest)
+    return mean_inner / np.exp(np.average(np.log(outer), weights=votes)), modularity.sum()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_scores_and_cuts_equal_brute_force(seed):
+    weights, hierarchy = planted(seed)
+    tree, path = hierarchy.tree, hierarchy.path()
+    levels = list(levels_by_hand(tree, settings.current().least_size))
+    gaps, modularities = np.array([gap_and_modularity(weights, tree, c) for c in levels[1:]]).T
+    np.testing.assert_allclose(path.gap[1:], gaps, rtol=1e-5)
+    np.testing.assert_allclose(path.modularity[1:], modularities, atol=1e-6)
+    for count, clusters in enumerate(levels, 1):
+        expected = np.full(len(weights), -1)
+        for label, node in enumerate(clusters):
+            expected[members(tree, node)] = label
+        found = divide(tree, hierarchy.valid, count).labels[tree.subclusters]
+        assert same_partition(found, expected)
+        np.testing.assert_array_equal(found < 0, expected < 0)
+    choice = choose(hierarchy, None, 1.0)
+    assert choice.n_clusters == max(choice.scores, key=choice.scores.get) == 2 + seed % 4
