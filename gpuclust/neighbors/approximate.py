@@ -13,6 +13,9 @@ MAX_NEIGHBORS = 256
 """Beyond this, keeping the shortlists costs more than the exact search."""
 
 _TARGET = 0.96  # on the sample: 0.95, and twice the sample's standard error
+# The misses gather in small clusters that have no centre, and at 0.96 they change the labels. So
+# "auto" sets the overlap for the first of these recalls, and settles for the second.
+_AUTO_TARGETS = 0.995, 0.975
 _LOCATING_TARGET = 0.98
 _LEAST_LOCATED = 10  # all shorter lists are the start of these, so they agree with each other
 _USUAL_OVERLAP = 8
@@ -71,16 +74,16 @@ class Index:
             return None
         return self._scan(queries, visits, members, depth)
 
-    def _join(self, lists: Array, sample: Sample, recall: Recall) -> Recall:
+    def _join(self, lists: Array, sample: Sample, recall: Recall, target: float) -> Recall:
         """Offer each point its neighbours' neighbours, in place, for as long as that pays."""
         xp, pays = self._backend.xp, True
-        while pays and recall.share < _TARGET:
+        while pays and recall.share < target:
             nearest = lists[:, :_JOINED].astype(np.int32)
             starts = xp.arange(len(lists) + 1, dtype=np.int64) * nearest.shape[1]
             members = Members(starts, nearest.ravel())
             self._backend.scan_cells(self._codes, nearest, self._codes, members, lists)
             before, recall = recall, sample.measure(lists)
-            is_near = 3 * (recall.share - before.share) > _TARGET - recall.share
+            is_near = 3 * (recall.share - before.share) > target - recall.share
             pays = is_near or _CLEAR_LOSS / 2 < recall.clear_loss < 0.75 * before.clear_loss
         return recall
 
@@ -95,10 +98,10 @@ class Index:
             return None
         codes = self._codes if queries is None else self._tree.encode(self._backend, queries)
         thrifty = search == "auto"
-        target = _TARGET if thrifty else _TARGET / sample.resolved
+        aim, target = _AUTO_TARGETS if thrifty else (_TARGET / sample.resolved,) * 2
         usual = _usual_overlap(k) if thrifty else _MAX_OVERLAP + 1
         few = len(codes.terms) <= FEW_QUERIES
-        overlap = 0 if few else _least_overlap(sample, target, usual)
+        overlap = 0 if few else _least_overlap(sample, aim, usual)
         while 0 < overlap <= _MAX_OVERLAP:
             progress.advance(0.1)
             lists = self._scan_overlap(codes, overlap, sample.depth)
@@ -106,7 +109,7 @@ class Index:
                 break
             recall = sample.measure(lists)
             if queries is None:
-                recall = self._join(lists, sample, recall)
+                recall = self._join(lists, sample, recall, target)
             progress.advance(0.8)
             grown = overlap + max(1, overlap // 2)
             settled = overlap >= usual and (

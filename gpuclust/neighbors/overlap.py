@@ -18,7 +18,7 @@ CELL_SIZE = 64
 _SAMPLE_PER_CENTRE = 16
 _ROUNDS = 2
 _BRANCHES = 12  # upper centres under which a row looks for its cells, at the least
-ONE_LEVEL = 1280  # centres; up to here a second level saves nothing
+ONE_LEVEL = 2048  # centres; up to here a second level costs more recall than it saves time
 _FRAME_SAMPLE = 255
 
 

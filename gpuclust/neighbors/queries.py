@@ -170,7 +170,7 @@ def nearest_neighbors(
     search : {"exact", "approximate", "auto"}
         ``"approximate"`` does less work on dense rows of many columns, at a recall of at least
         0.95 on a sample of the queries. ``"auto"`` is exact while that is cheap. Beyond that it
-        aims for the same recall, but spends little on neighbours that are hardly nearer than
+        aims for 0.995, but spends little on neighbours that are hardly nearer than
         the next ones.
     n_jobs : int, optional
         CPU threads; all cores by default.

@@ -113,6 +113,14 @@ def test_auto_is_exact_where_cells_prune(backend, small, monkeypatch):
         )
 
 
+def test_auto_aims_higher_than_approximate(small, monkeypatch):
+    """Each of many small clusters lacks a centre, and suffers most from missed neighbours."""
+    monkeypatch.setattr(overlap, "ONE_LEVEL", 1000)
+    X = embeddings(5000, groups=150)[0]
+    indices = nearest_neighbors(X, 15, search="auto", device="cpu")[1]
+    assert 0.98 < recall(indices[::3], sampled_truth(X, step=3)) < 1
+
+
 def test_auto_finds_the_neighbours_that_stand_out_and_spares_the_rest(small):
     rng, groups = np.random.default_rng(0), np.arange(30_000) // 10
     X = rng.standard_normal((3000, 128))[groups] + 0.8 * rng.standard_normal((30_000, 128))
