@@ -11,6 +11,8 @@ from bench import cpu, ours, peers, runner, scores, workloads
 from bench.__main__ import main
 from bench.jobs import Contender, Job, Result
 from bench.targets import Target, verdict
+from gpuclust import SpectralClustering
+from gpuclust.partition import settings
 
 
 def rows_of(text):
@@ -131,6 +133,21 @@ def test_the_noise_table(folder, capsys, monkeypatch):
     scored, clean = tables_of(capsys.readouterr().out).values()
     assert scored == [["toy/jain", "0.667"], ["**mean**", "0.667"]]
     assert max(float(row[1].rstrip("%")) for row in clean) < 2
+
+
+def test_the_ablation_shows_what_a_change_loses(folder, capsys, monkeypatch):
+    def cut(self, model, n_clusters):
+        found = whole_cut(self, model, n_clusters)
+        is_off = n_clusters == "auto" and settings.current().sweeps == 0
+        return found._replace(labels=0 * found.labels) if is_off else found
+
+    whole_cut = SpectralClustering.cut_graph
+    monkeypatch.setattr(SpectralClustering, "cut_graph", cut)
+    main(["quality", str(folder), "--ablation", "--count"])
+    [rows] = tables_of(capsys.readouterr().out).values()
+    assert [row[0] for row in rows[1:]] == list(settings.ABLATIONS)
+    assert rows[0][1:] == ["1.000"] * 6
+    assert ["+0.000 (0 / 0)", "-1.000 (2 / 0)"] in [row[1:3] for row in rows]
 
 
 def test_the_workloads_are_as_defined(folder):
