@@ -162,3 +162,12 @@ def test_predict_does_not_depend_on_the_batch_or_on_a_pickle(small):
     truth = vertices.of_row[cdist(X[4000:], X[:4000]).argmin(axis=1)]
     assert (nearest == truth).mean() > 0.97
     assert len(set(zip(stored.predict(X[4000:]), classes[4000:], strict=True))) == 4
+
+
+def test_lists_repeat_when_blocks_contend_for_them(request, cuda_device, small):
+    """Only a real GPU runs blocks at once."""
+    X = embeddings(200_000 if request.node.get_closest_marker("gpu") else 200)[0]
+    first, again = (nearest_neighbors(X, 15, device=cuda_device, **APPROXIMATE) for _ in range(2))
+    np.testing.assert_array_equal(first[1], again[1])
+    step = len(X) // 200
+    assert recall(first[1][::step], sampled_truth(X, step=step)) > 0.93
