@@ -153,7 +153,9 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
         if self.noise == "label" and model.cutting is None:  # NCNNSC has cut its own noise
             with progress.stage("noise"):
                 least = least_cluster_mass(vertices, count, self.min_cluster_size or 0)
-                labels = mark_outliers(vertices, _log_volumes(model), labels, least)
+                labels = mark_outliers(
+                    vertices, _log_volumes(model), model.dimension, labels, least
+                )
                 labels = number_by_size(vertices, labels)[0]
         if wanted is not None and count < wanted:
             reason = f"the data has only {len(vertices)} distinct row(s)"

@@ -15,11 +15,11 @@ from gpuclust.neighbors.vertices import Vertices
 _NEIGHBORS = 15
 _EXEMPLARS = 5
 
-# An outlier lies this far past its cluster's median. Either bound leaves under 2% of a Gaussian
-# outside, in any dimension. The first is closer for an even cluster; the second bears more noise.
-_DECILES = 2.6  # times the distance from the median to the ninth decile
-_DEVIATIONS = 9.0  # times the median absolute deviation
-_LEAST_EXCESS = np.log(3.0)  # chance and corners make an even cluster's vertices this much sparser
+# A cluster's fence lies (a + b / dimension) times as far past its median as its ninth decile does.
+# That leaves under 2% of a Gaussian outside, whose tail is longest in one dimension.
+_REACH = 2.1, 0.85
+_ROUNDS = 8
+_LEAST_EXCESS = 1.1  # chance and corners give an even cluster a third of its density
 # Sparse is this far past the lower quartile, which heavy noise hardly moves. The rim of an even
 # cluster has half of its density, and is not sparse.
 _SPARSE = np.log(2.7)
@@ -54,18 +54,35 @@ def log_volumes(vertices: Vertices, graph: Graph, spacing: Array | None, dimensi
 
 
 def _keys(values: Array, labels: Array) -> Array:
-    """int64 keys that sort by label and then by value: positive floats sort as their bits do."""
-    bits = (values - values.min()).astype(np.float32).view(np.int32)
+    """int64 keys that sort by label and then by value: floats from 0 up sort as their bits do."""
+    bits = values.astype(np.float32).view(np.int32)
     return (labels.astype(np.int64) << 32) + bits
 
 
-def _quantiles(backend: Backend, values: Array, labels: Array, *percents: int) -> list[Array]:
-    """For each of ``percents``, that percentile of the values in each vertex's cluster."""
-    xp = backend.xp
-    sizes = count_labels(backend, labels, int(labels.max()) + 1).astype(np.int64)
-    keys, starts = xp.sort(_keys(values, labels)), xp.cumsum(sizes) - sizes
-    found = (keys[starts + sizes * percent // 100] & 0x7FFFFFFF for percent in percents)
-    return [(bits.astype(np.int32).view(np.float32) + values.min())[labels] for bits in found]
+def _fences(
+    backend: Backend, volumes: Array, labels: Array, count: int, reach: float
+) -> tuple[Array, Array]:
+    """Per cluster, the lower quartile of the log volumes, and the one past which outliers lie.
+
+    A fence is set by the vertices inside it, so that no amount of noise widens it. It starts
+    close, and moves out for as long as the cluster's own tail goes on.
+    """
+    xp, least = backend.xp, volumes.min()
+    keys, clusters = xp.sort(_keys(volumes - least, labels)), xp.arange(count, dtype=np.int32)
+    sizes = count_labels(backend, labels, count).astype(np.int64)
+    starts = xp.cumsum(sizes) - sizes
+
+    def percentile(inside: Array, percent: int) -> Array:
+        bits = keys[starts + inside * percent // 100] & 0x7FFFFFFF
+        return bits.astype(np.int32).view(np.float32)
+
+    reaches = reach + 2 * _NEIGHBORS / sizes  # the decile of a few neighbourhoods is unsure
+    fences = percentile(sizes, 50) + _LEAST_EXCESS
+    for _ in range(_ROUNDS):
+        inside = xp.searchsorted(keys, _keys(fences, clusters), side="right") - starts
+        median = percentile(inside, 50)
+        fences = xp.maximum(fences, median + reaches * (percentile(inside, 90) - median))
+    return percentile(sizes, 25) + least, fences + least
 
 
 def _background(vertices: Vertices, volumes: Array, depth: Array) -> float:
@@ -95,19 +112,17 @@ def _background(vertices: Vertices, volumes: Array, depth: Array) -> float:
     return float(level) if remote.mean() >= _LEAST_REMOTE else np.inf
 
 
-def mark_outliers(vertices: Vertices, volumes: Array, labels: Array, least_mass: float) -> Array:
-    """Gap-free ``labels`` with -1 for outliers, given `log_volumes`.
+def mark_outliers(
+    vertices: Vertices, volumes: Array, dimension: float, labels: Array, least_mass: float
+) -> Array:
+    """Gap-free ``labels`` with -1 for outliers, given `log_volumes` in ``dimension``.
 
     An outlier is far sparser than its cluster's own spread allows, or is hardly denser than an
     even background. A cluster that would fall under ``least_mass`` keeps its outliers.
     """
     backend, xp, count = vertices.backend, vertices.backend.xp, int(labels.max()) + 1
-    dense, median, decile = _quantiles(backend, volumes, labels, 25, 50, 90)
-    excess = volumes - median
-    [deviation] = _quantiles(backend, xp.abs(excess), labels, 50)
-    bound = xp.minimum(_DECILES * (decile - median), _DEVIATIONS * deviation)
-    noise = excess > xp.maximum(bound, _LEAST_EXCESS)
-    depth = volumes - dense - _SPARSE
+    dense, fences = _fences(backend, volumes, labels, count, _REACH[0] + _REACH[1] / dimension)
+    noise, depth = volumes > fences[labels], volumes - dense[labels] - _SPARSE
     noise |= (depth > 0) & (volumes > _background(vertices, volumes, depth) - _ABOVE_BACKGROUND)
     marked = xp.where(noise, np.int32(-1), labels)
     left = backend.segment_sums(vertices.mass.reshape(-1, 1), marked, count)[:, 0]
@@ -125,7 +140,8 @@ def find_exemplars(
     backend, xp = vertices.backend, vertices.backend.xp
     members, count = xp.flatnonzero(labels >= 0), int(labels.max()) + 1
     labels = labels[members]
-    keys = _keys((volumes - xp.log(xp.maximum(strength, 1e-300)))[members], labels)
+    costs = (volumes - xp.log(xp.maximum(strength, 1e-300)))[members]
+    keys = _keys(costs - costs.min(), labels)
     sizes = count_labels(backend, labels, count).astype(np.int64)
     last = xp.sort(keys)[xp.cumsum(sizes) - sizes + xp.minimum(sizes, _EXEMPLARS) - 1]
     within = xp.flatnonzero(keys <= last[labels])

@@ -33,6 +33,14 @@ def test_an_even_background_is_noise(estimator, share):
     assert (np.diff(np.bincount(labels[labels >= 0])) <= 0).all()
 
 
+def test_uneven_noise_is_found_beside_even_clusters():
+    X, noise = discs_in_noise(5000, 0.04)
+    rng = np.random.default_rng(1)
+    streak = np.column_stack([rng.uniform(-4, 14, 350), rng.normal(4.5, 0.6, 350)])
+    labels = SpectralClustering(3, noise="label").fit_predict(np.vstack([X, streak]))
+    assert (labels[:5000][noise] < 0).mean() > 0.8 and (labels[:5000][~noise] < 0).mean() < 0.01
+
+
 def test_both_backends_find_the_same_noise_and_exemplars(cuda_device):
     X = discs_in_noise(1500, 0.15)[0]
     cpu, cuda = (MChameleon(3, noise="label", device=d).fit(X) for d in ("cpu", cuda_device))
