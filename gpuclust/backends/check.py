@@ -135,7 +135,7 @@ def _cases(real: str) -> dict[str, list[Case]]:
     single = graph._replace(weights=graph.weights.astype(np.float32))
 
     whole = np.column_stack([np.round(20 * wide), np.full(n, 127)]).astype(real)
-    homes = rng.permuted(np.tile(np.int32([-1, 0, 1, 2]), (n, 1)), axis=1)[:, :2].copy()
+    homes = rng.permuted(np.tile(np.arange(-1, 3, dtype=np.int32), (n, 1)), axis=1)[:, :2].copy()
 
     maps = [(None, False), (None, True), (matrix, False)]
     modes = ("all", "groups")
