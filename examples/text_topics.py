@@ -1,47 +1,56 @@
-"""Topics from text embeddings under the cosine metric, through the calls that BERTopic makes.
+"""Topics in texts, with gpuclust as BERTopic's clusterer and no count given.
 
-With BERTopic itself: ``BERTopic(hdbscan_model=SpectralClustering(4, metric="cosine"))``. That
-clusters UMAP's output; add ``umap_model=BaseDimensionalityReduction()`` to cluster the embeddings.
+    pip install bertopic
+    python examples/text_topics.py [FILE]
+
+FILE holds one text per line. Without it, the texts are the summaries of SciPy's functions.
 """
 
-import numpy as np
-from sklearn.decomposition import TruncatedSVD
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.metrics import adjusted_rand_score
-from sklearn.pipeline import make_pipeline
+import importlib
+import inspect
+import sys
+from pathlib import Path
+
+from bertopic import BERTopic
+from bertopic.dimensionality import BaseDimensionalityReduction
+from sentence_transformers import SentenceTransformer
+from sklearn.feature_extraction.text import CountVectorizer
 
 from gpuclust import SpectralClustering
 
-TOPICS = [
-    "orbit comet telescope galaxy planet lunar rocket eclipse nebula gravity",
-    "flour butter oven simmer garlic dough recipe pepper roast sauce",
-    "striker referee league penalty coach goal season stadium tackle transfer",
-    "compiler thread kernel pointer cache syntax debug server memory branch",
-]
-COMMON = "time people year week long small early late first good place point group world part"
-
-rng = np.random.default_rng(0)
+PACKAGES = "integrate interpolate linalg ndimage optimize signal spatial.distance stats"
 
 
-def write(topic):
-    own, common = rng.choice(TOPICS[topic].split(), 6), rng.choice(COMMON.split(), 12)
-    return " ".join([*own, *common])
+def scipy_summaries():
+    """The first paragraph of each function's documentation, and its package."""
+    found = {}
+    for package in PACKAGES.split():
+        module = importlib.import_module(f"scipy.{package}")
+        for _, function in inspect.getmembers(module, inspect.isfunction):
+            if text := inspect.getdoc(function):
+                found[" ".join(text.split("\n\n")[0].split())] = package
+    return found
 
 
-topics, new_topics = rng.integers(4, size=600), rng.integers(4, size=100)
-documents, new_documents = list(map(write, topics)), list(map(write, new_topics))
+def find_topics(texts):
+    encoder = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
+    model = BERTopic(
+        embedding_model=encoder,
+        umap_model=BaseDimensionalityReduction(),  # the embeddings are clustered as they are
+        hdbscan_model=SpectralClustering(metric="cosine"),
+        vectorizer_model=CountVectorizer(stop_words="english"),
+    )
+    return model.fit(texts)
 
-# Any sentence encoder can take this one's place.
-encoder = make_pipeline(TfidfVectorizer(), TruncatedSVD(20, random_state=0))
-embeddings = encoder.fit_transform(documents)
 
-model = SpectralClustering(4, metric="cosine")
-model.fit(embeddings, y=None)  # BERTopic.fit then reads labels_ and probabilities_
-new_labels = model.predict(encoder.transform(new_documents))  # BERTopic.transform
+def main(path=None):
+    lines = Path(path).read_text(encoding="utf-8").splitlines() if path else scipy_summaries()
+    model = find_topics([line for line in lines if line.strip()])
+    for topic in model.get_topic_info().itertuples():
+        print(f"Topic {topic.Topic}, {topic.Count} texts: {', '.join(topic.Representation[:6])}")
+    print("Other counts worth a look:", model.hdbscan_model.levels_)
+    return model
 
-for cluster in range(model.n_clusters_):
-    inside = model.labels_ == cluster
-    firmest = np.argmax(model.probabilities_ * inside)
-    print(f"Topic {cluster}, {inside.sum()} documents, such as: {documents[firmest][:50]}")
-print(f"ARI of the documents: {adjusted_rand_score(topics, model.labels_):.2f}")
-print(f"ARI of the new documents: {adjusted_rand_score(new_topics, new_labels):.2f}")
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

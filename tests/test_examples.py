@@ -1,7 +1,6 @@
 import runpy
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
@@ -21,19 +20,13 @@ def test_pipeline():
     assert set(other.fit_predict(found["X_train"])) == {0, 1}
 
 
-def test_single_cell():
-    found = run("single_cell.py")
-    for key in "from_pca", "from_connectivities", "from_distances":
-        assert adjusted_rand_score(found["cell_type"], found["adata"].obs[key]) > 0.9
-
-
-def test_text_topics():
-    found = run("text_topics.py")
-    model = found["model"]
-    topics = np.append(found["topics"], found["new_topics"])
-    assert adjusted_rand_score(topics, np.append(model.labels_, found["new_labels"])) > 0.95
-    np.testing.assert_array_equal(model.predict(found["embeddings"] * 8), model.labels_)
-    assert model.probabilities_.shape == model.labels_.shape
+def test_customers(tmp_path, capsys):
+    example = run("customers.py")
+    model = example["main"](picture=tmp_path / "out.png")
+    assert adjusted_rand_score(example["generate"]()[1], model.labels_) > 0.85
+    new, kind = example["generate"](300, seed=1)
+    assert adjusted_rand_score(kind, model.predict(new)) > 0.85
+    assert "region" not in capsys.readouterr().out and (tmp_path / "out.png").exists()
 
 
 def test_the_comparison_scores_every_panel(tmp_path, capsys):
