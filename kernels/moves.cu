@@ -16,18 +16,32 @@ __device__ __forceinline__ T warp_sum(T value) {
     return value;
 }
 
-// A block adds one vertex per thread to its cluster's total. A warp's vertices mostly share one.
-extern "C" __global__ void sum_volumes(const int* __restrict__ labels,
-                                       const long long* __restrict__ volumes, long long* totals,
-                                       long long n) {
+// A block copies the label of one vertex per thread, and adds the vertex to its cluster's total. A
+// warp's vertices mostly share one. A vertex whose table is too large for shared memory claims a
+// place for it, counted in `spilled`.
+extern "C" __global__ void
+start_moves(const long long* __restrict__ indptr, const int* __restrict__ labels,
+            const long long* __restrict__ volumes, int* __restrict__ copied, long long* totals,
+            long long* __restrict__ spill_offsets, unsigned long long* spilled, long long n) {
     const long long i = thread_number();
     const int label = labels[lesser(i, n - 1)];
-    long long volume = i < n ? volumes[i] : 0;
+    long long volume = 0;
+    if (i < n) {
+        copied[i] = label, volume = volumes[i];
+        const unsigned long long slots = 2 * (indptr[i + 1] - indptr[i]);
+        if (slots > SHARED_SLOTS) spill_offsets[i] = atomicAdd(spilled, 2 * slots);
+    }
     if (__all_sync(WHOLE_WARP, label == __shfl_sync(WHOLE_WARP, label, 0))) {
         volume = warp_sum(volume);
         if (threadIdx.x % 32) return;
     }
     atomicAdd(reinterpret_cast<unsigned long long*>(totals + label), (unsigned long long)volume);
+}
+
+// An integer that rises with the gain. Most cards compare float64 slowly.
+__device__ __forceinline__ long long ordered(double gain) {
+    const long long bits = __double_as_longlong(gain);
+    return bits < 0 ? -(bits & 0x7fffffffffffffffLL) : bits;
 }
 
 struct Vertex {
@@ -47,7 +61,12 @@ __device__ __forceinline__ int best_label(const Vertex& vertex, int* table, unsi
                                           const long long* __restrict__ totals) {
     const unsigned lane = threadIdx.x % 32;
     float degree = 0;
-    for (long long e = vertex.first + lane; e < vertex.last; e += 32) degree += weights[e];
+    bool at_border = false;
+    for (long long e = vertex.first + lane; e < vertex.last; e += 32) {
+        degree += weights[e];
+        at_border |= labels[indices[e]] != vertex.own;
+    }
+    if (!__any_sync(WHOLE_WARP, at_border)) return EMPTY;
     // Half of the range is spare, for the rounding of the degree.
     const double unit = 0x1p-30 * warp_sum(degree);
     const double per_unit = unit > 0 ? 1 / unit : 0;
@@ -75,19 +94,19 @@ __device__ __forceinline__ int best_label(const Vertex& vertex, int* table, unsi
     __syncwarp();
     // EMPTY is below every label, so staying wins its ties.
     const volatile int* filled = table;
-    double greatest = fma(-vertex.price, vertex.others, warp_sum(staying) * unit);
+    long long greatest = ordered(fma(-vertex.price, vertex.others, warp_sum(staying) * unit));
     int best = EMPTY;
-    const auto offer = [&](double gain, int label) {
+    const auto offer = [&](long long gain, int label) {
         if (gain > greatest || (gain == greatest && label < best)) greatest = gain, best = label;
     };
     for (unsigned slot = lane; slot < slots; slot += 32) {
         const int label = filled[slot];
-        if (label != EMPTY)
-            offer(fma(-vertex.price, (double)totals[label], filled[slots + slot] * unit), label);
+        if (label == EMPTY) continue;
+        offer(ordered(fma(-vertex.price, (double)totals[label], filled[slots + slot] * unit)), label);
     }
 #pragma unroll
     for (int span = 16; span > 0; span /= 2) {
-        const double gain = __shfl_xor_sync(WHOLE_WARP, greatest, span);
+        const long long gain = __shfl_xor_sync(WHOLE_WARP, greatest, span);
         offer(gain, __shfl_xor_sync(WHOLE_WARP, best, span));
     }
     return best;

@@ -1,10 +1,11 @@
 """Weighted graphs from neighbour lists."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuclust import limits
+from gpuclust.backends import masks
 from gpuclust.backends.base import Array, Backend, Graph, Neighbors
 from gpuclust.neighbors.moments import power_of_two_scale
 from gpuclust.neighbors.sphere import chord
@@ -35,13 +36,18 @@ class Adaptive(NamedTuple):
     floor: float = 1e-6  # keeps every neighbour connected
 
 
+def _is_usable(xp: Any, squared: Array) -> Array:
+    return xp.isfinite(squared) & (squared > 0)
+
+
 def local_scales(backend: Backend, neighbors: Neighbors, column: int) -> Array:
     """Each vertex's distance at ``column`` of its list (or its last, if fewer); all positive."""
     xp = backend.xp
     squared = neighbors.squared[:, column].copy()
-    if not bool(xp.isfinite(squared.max()) & (squared.min() > 0)):  # only in a user's own lists
+    usable = backend.evaluate(_is_usable, squared)
+    if not masks.every(usable):  # only in a user's own lists
         known = xp.where(xp.isfinite(neighbors.squared), neighbors.squared, 0.0)
-        squared = xp.where(xp.isfinite(squared) & (squared > 0), squared, known.max(axis=1))
+        squared = xp.where(usable, squared, known.max(axis=1))
         squared = xp.where(squared > 0, squared, float(squared.mean()) or 1.0)
     return xp.sqrt(squared)
 
@@ -76,6 +82,10 @@ def _local_masses(backend: Backend, neighbors: Neighbors, mass: Array) -> Array:
     return local
 
 
+def _density(xp: Any, sparseness: Array, median: float, most: float) -> Array:
+    return xp.minimum(xp.maximum(median / (median + sparseness), _LEAST_FACTOR), most)
+
+
 def adaptive_weights(
     backend: Backend, neighbors: Neighbors, k: int, shape: Adaptive, mass: Array | None = None
 ) -> Array:
@@ -91,7 +101,7 @@ def adaptive_weights(
         weights = backend.to_host(mass[::step]) + 1e-100
     sample = backend.to_host(sparseness[::step])
     median = float(np.quantile(sample, 0.5, weights=weights, method="inverted_cdf")) or 1.0
-    factor = xp.clip(median / (median + sparseness), _LEAST_FACTOR, shape.densest)
+    factor = backend.evaluate(_density, sparseness, median, shape.densest)
     return backend.gaussian_weights(neighbors, k, scales, factor, shape.floor)
 
 

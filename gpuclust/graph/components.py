@@ -60,9 +60,9 @@ def attach(vertices: Vertices, graph: Graph, labels: Array) -> Array:
     with few edges.
     """
     backend = vertices.backend
-    aside = backend.xp.flatnonzero(labels < 0)
-    if len(aside) == 0:
+    if int(labels.min()) >= 0:
         return labels
+    aside = backend.xp.flatnonzero(labels < 0)
     if vertices.points is None:
         labels = spread_labels(backend, graph, labels)
         # By Poisson's law, a vertex with d edges had the chance exp(-d) of having none.

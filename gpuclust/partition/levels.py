@@ -4,7 +4,7 @@ Both move vertices so as to raise the modularity at some resolution: a high one 
 out of single vertices, and that of a cut settles its borders.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,17 @@ def finest_level(backend: Backend, graph: Graph) -> Level:
     return Level(backend, Contraction(graph, None, None, None), volumes, None, None)
 
 
+def _merged_groups(xp: Any, plain: float, weights: Array, counts: Array, *sums: Array) -> Any:
+    """Each group's cohesion, inner weight and inner count. ``plain`` is that of single vertices."""
+    volumes, squares, cohesions, earlier_weights, earlier_counts = sums
+    positive = xp.maximum(volumes, 1e-150)
+    pairs = 2 * (volumes - squares / positive)
+    # A group of one part, to within rounding, is as cohesive as that part.
+    parted, inherited = pairs > 1e-9 * volumes, cohesions / positive + plain
+    cohesion = xp.where(parted, weights / xp.maximum(pairs, 1e-300), inherited)
+    return cohesion, weights + earlier_weights, counts + earlier_counts
+
+
 def merge_level(fine: Level, groups: Array, n_groups: int) -> Level:
     """The level whose vertices are ``groups`` of those of ``fine``."""
     backend, xp = fine.backend, fine.backend.xp
@@ -52,28 +63,25 @@ def merge_level(fine: Level, groups: Array, n_groups: int) -> Level:
     columns = [fine.volumes, fine.volumes * fine.volumes]
     if fine.cohesion is not None:
         columns += [fine.cohesion * fine.volumes, fine.edges.inner_weights, fine.edges.inner_counts]
-    sums = backend.segment_sums(xp.stack(columns, axis=1), groups, n_groups)
+    sums = xp.zeros((5, n_groups))
+    sums[: len(columns)] = backend.segment_sums(xp.stack(columns, axis=1), groups, n_groups).T
+    plain = CLIQUE if fine.cohesion is None else 0.0
+    cohesion, *inner = backend.evaluate(_merged_groups, plain, *edges[2:], *sums)
+    graph, counts, volumes = edges.graph, edges.counts, sums[0].copy()
     if n_groups <= _HOST_VERTICES:
-        edges, sums = to_host(backend, edges), backend.to_host(sums)
-        backend, xp = select_backend("cpu"), np
-    volumes, squares, *carried = xp.ascontiguousarray(sums.T)
-    positive = xp.maximum(volumes, 1e-150)
-    pairs = 2 * (volumes - squares / positive)
-    inherited = carried[0] / positive if carried else CLIQUE
-    # A group of one part, to within rounding, is as cohesive as that part.
-    parted = pairs > 1e-9 * volumes
-    cohesion = xp.where(parted, edges.inner_weights / xp.maximum(pairs, 1e-300), inherited)
-    if carried:
-        edges = edges._replace(
-            inner_weights=edges.inner_weights + carried[1],
-            inner_counts=edges.inner_counts + carried[2],
-        )
-    return Level(backend, edges, volumes, cohesion, groups)
+        graph, counts = Graph(*map(backend.to_host, graph)), backend.to_host(counts)
+        volumes, cohesion, *inner = backend.to_host(xp.stack([volumes, cohesion, *inner]))
+        backend = select_backend("cpu")
+    return Level(backend, Contraction(graph, counts, *inner), volumes, cohesion, groups)
 
 
 def to_host(backend: Backend, edges: Contraction) -> Contraction:
     """``edges`` as NumPy arrays."""
     return Contraction(Graph(*map(backend.to_host, edges.graph)), *map(backend.to_host, edges[1:]))
+
+
+def _whole_shares(xp: Any, volumes: Array, factor: float) -> Array:
+    return (volumes * factor).astype(np.int64)
 
 
 def move(
@@ -87,7 +95,7 @@ def move(
 ) -> Array:
     """`Backend.move_vertices` for the modularity at ``resolution``."""
     total = float(level.volumes.sum()) or 1.0
-    shares = (level.volumes * (_WHOLE / total)).astype(np.int64)
+    shares = level.backend.evaluate(_whole_shares, level.volumes, _WHOLE / total)
     penalty = resolution * total / _WHOLE**2
     graph = level.graph._replace(weights=level.graph.weights.astype(np.float32, copy=False))
     return level.backend.move_vertices(
@@ -110,7 +118,9 @@ def leak(level: Level) -> float:
     return max(0.0, 1 - float(level.edges.inner_weights.sum()) / (float(level.volumes.sum()) or 1))
 
 
-def _grow_groups(level: Level, n_wanted: float, fences: Array | None) -> tuple[Array, int] | None:
+def _grow_groups(
+    level: Level, n_linked: int, n_wanted: float, fences: Array | None
+) -> tuple[Array, int] | None:
     """About ``n_wanted`` groups of similar volume, and their count; None if few vertices merge."""
     backend, n = level.backend, level.size
     alone = backend.xp.arange(n, dtype=np.int32)
@@ -121,13 +131,18 @@ def _grow_groups(level: Level, n_wanted: float, fences: Array | None) -> tuple[A
         labels = move(level, alone, n, share * resolution, _GROWING_SWEEPS, fences)
         used = backend.count_labels(labels, n) > 0
         n_groups = masks.count(used)
-        if n - n_groups > (_n_linked(level) - n_wanted) / 4:
+        if n - n_groups > (n_linked - n_wanted) / 4:
             return number_kept(backend, used)[labels], n_groups
     return None
 
 
+def _is_linked(xp: Any, starts: Array, ends: Array, volumes: Array) -> Array:
+    return (ends > starts) & (volumes > 0)
+
+
 def _n_linked(level: Level) -> int:
-    return masks.count((level.graph.indptr[1:] > level.graph.indptr[:-1]) & (level.volumes > 0))
+    indptr = level.graph.indptr
+    return masks.count(level.backend.evaluate(_is_linked, indptr[:-1], indptr[1:], level.volumes))
 
 
 def coarsen(
@@ -143,13 +158,18 @@ def coarsen(
         levels.append(merge_level(finest, groups, int(groups.max()) + 1))
     while True:
         level, backend, grown = levels[-1], levels[-1].backend, None
-        if n_leaves is not None and (n_linked := _n_linked(level)) > n_leaves:
+        n_linked = _n_linked(level)
+        if n_leaves is not None and n_linked > n_leaves:
             n_wanted = max(n_linked / settings.current().shrink, 0.7 * n_leaves)
-            grown = _grow_groups(level, n_wanted, fences)
+            grown = _grow_groups(level, n_linked, n_wanted, fences)
         if grown is None and level is not finest:
             return levels
         groups, n_groups = grown or (backend.xp.arange(level.size, dtype=np.int32), level.size)
-        if level is finest and 0 < masks.count(level.volumes > 0) < level.size:
+        if (
+            level is finest
+            and n_linked < level.size
+            and 0 < masks.count(level.volumes > 0) < level.size
+        ):
             kept = group_totals(backend, level.volumes, groups, n_groups) > 0
             groups, n_groups = number_kept(backend, kept)[groups], masks.count(kept)
         levels.append(merge_level(level, groups, n_groups))
@@ -166,6 +186,10 @@ def _carry(array: Array, source: Backend, target: Backend) -> Array:
 def project(levels: list[Level], labels: np.ndarray) -> Array:
     """Labels of the last level's groups, on the host, as labels of the vertices."""
     return refine(levels, labels, 0.0, 0)
+
+
+def _leaks(xp: Any, inner: Array, whole: Array) -> Array:
+    return inner < whole * (1 - 1e-6)
 
 
 def refine(
@@ -194,6 +218,6 @@ def refine(
             labels = move(level, labels + 1, n_groups + 1, resolution, sweeps, awake=awake) - 1
             if level.groups is not None:
                 outside = backend.row_sums(graph.indptr, graph.weights)
-                awake = backend.inner_weights(graph, labels) < outside * (1 - 1e-6)
+                awake = backend.evaluate(_leaks, backend.inner_weights(graph, labels), outside)
         groups = level.groups
     return labels.astype(np.int32, copy=False)

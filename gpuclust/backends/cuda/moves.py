@@ -7,9 +7,6 @@ import cupy
 from gpuclust.backends.base import MOVE_PHASES, Array, Graph
 from gpuclust.backends.cuda.grids import ceil_div, per_thread
 from gpuclust.backends.cuda.launch import launch
-from gpuclust.backends.cuda.vectors import offsets_of
-
-_SHARED_EDGES = 128  # half of SHARED_SLOTS in moves.cu
 
 
 def move_vertices(
@@ -22,16 +19,12 @@ def move_vertices(
     fences: Array | None = None,
     awake: Array | None = None,
 ) -> Array:
-    n, run = len(labels), partial(launch, "moves")
-    labels, totals, n_runs = (
-        labels.copy(),
-        cupy.zeros(n_groups, cupy.int64),
-        ceil_div(n, MOVE_PHASES),
-    )
-    run("sum_volumes", *per_thread(n), labels, volumes, totals, n)
-    degrees = graph.indptr[1:] - graph.indptr[:-1]
-    offsets = offsets_of(cupy.where(degrees > _SHARED_EDGES, 4 * degrees, 0))
-    spill, moves = cupy.empty(int(offsets[-1]), cupy.int32), cupy.empty((n_runs, 2), cupy.int32)
+    n, run, n_runs = len(labels), partial(launch, "moves"), ceil_div(len(labels), MOVE_PHASES)
+    given, labels, totals = labels, cupy.empty(n, cupy.int32), cupy.zeros(n_groups, cupy.int64)
+    offsets, spilled = cupy.empty(n, cupy.int64), cupy.zeros(1, cupy.uint64)
+    outputs = labels, totals, offsets, spilled
+    run("start_moves", *per_thread(n), graph.indptr, given, volumes, *outputs, n)
+    spill, moves = cupy.empty(spilled.item(), cupy.int32), cupy.empty((n_runs, 2), cupy.int32)
     for sweep in range(sweeps):
         woken = None if awake is None else cupy.zeros(n, bool)
         arrays = (*graph, labels, volumes, totals, fences, awake, woken, offsets, spill, moves)
