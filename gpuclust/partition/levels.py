@@ -16,7 +16,8 @@ from gpuclust.partition import settings
 CLIQUE = 0.5
 """The conductance of half of a clique, which stands for the inside of a single vertex."""
 
-_HOST_VERTICES = 8192  # a graph this small is quicker on the host than a GPU's launches are
+# A graph within both sizes is quicker on the host than a GPU's launches are.
+_HOST_VERTICES, _HOST_EDGES = 8192, 2**18
 _GROWING_SWEEPS = 2  # the first makes pairs and chains, and the second rounds them off
 _WHOLE = 2.0**60  # volumes are summed as integer shares of this, which no order of adding changes
 
@@ -68,7 +69,7 @@ def merge_level(fine: Level, groups: Array, n_groups: int) -> Level:
     plain = CLIQUE if fine.cohesion is None else 0.0
     cohesion, *inner = backend.evaluate(_merged_groups, plain, *edges[2:], *sums)
     graph, counts, volumes = edges.graph, edges.counts, sums[0].copy()
-    if n_groups <= _HOST_VERTICES:
+    if n_groups <= _HOST_VERTICES and len(counts) <= _HOST_EDGES:
         graph, counts = Graph(*map(backend.to_host, graph)), backend.to_host(counts)
         volumes, cohesion, *inner = backend.to_host(xp.stack([volumes, cohesion, *inner]))
         backend = select_backend("cpu")

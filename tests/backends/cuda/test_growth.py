@@ -8,17 +8,15 @@ import pytest
 
 from bench.workloads import grid
 from gpuclust import SpectralClustering
-from gpuclust.spectral.solve import DENSE_UP_TO
+from gpuclust.partition import levels, settings
 from tests.emulator import emulate
 
-SIZES = (1_030, 4_120, 16_480)
+SIZES, LEAVES = (2_000, 16_000), 60
 
-# Callers that copy a sample or a coarse graph, and the most bytes that one copy may have
+# Callers that copy a sample, and the most bytes that one copy may have
 SAMPLES = {
-    "sample_median": 20_000 * 8,
+    "adaptive_weights": 20_000 * 8,
     "intrinsic_dimension": 2_000 * 15 * 8,
-    "_finish_best": 2 * 4_096 * 4 * 4,
-    "_solve_coarsest": 160 * 160 * 4,
 }
 
 
@@ -37,8 +35,9 @@ def count_fit(card, n):
         download(size)
 
     card.reset()
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, settings.using(leaves=LEAVES):
         patch.setitem(vars(card), "download", noting)
+        patch.setattr(levels, "_HOST_EDGES", 0)  # as in a large fit, whose levels stay on the card
         SpectralClustering(4, random_state=0).fit(points)
     counts.update(launches=card.launches, operations=card.operations, syncs=card.syncs)
     return counts
@@ -52,11 +51,10 @@ def fits():
 
 @pytest.mark.parametrize("kind", ["launches", "operations", "syncs"])
 def test_calls_grow_as_the_logarithm(fits, kind):
-    """Calls per doubling of the rows, beyond those that are solved densely, must not rise."""
-    rates = np.array([counts[kind] for counts in fits]) / np.log2(np.array(SIZES) / DENSE_UP_TO)
-    assert rates[1:].max() <= 1.2 * rates[0]
+    small, large = np.array([counts[kind] for counts in fits]) / np.log(np.array(SIZES) / LEAVES)
+    assert large <= 1.2 * small
 
 
 def test_only_bounded_samples_reach_the_host(fits):
-    """The rest is small matrices and the outline. One more int32 a row would fail this."""
-    assert fits[2]["bytes"] - fits[1]["bytes"] < 3 * (SIZES[2] - SIZES[1])
+    """The rest is the dendrogram's leaves. One more int32 a row would fail this."""
+    assert fits[1]["bytes"] - fits[0]["bytes"] < 2 * (SIZES[1] - SIZES[0])
