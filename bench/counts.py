@@ -19,9 +19,9 @@ from bench.workloads import GENERATORS
 
 # Data, columns, search, and rows: of the first fit, of the counted one, and of others
 FITS = [
-    ("grid", 2, "auto", (30_000, 30_000, 1_000, 150_000)),
-    ("manifold", 64, "auto", (6_000, 6_000, 1_000)),
-    ("topics", 384, "approximate", (6_000, 6_000, 2_000)),
+    ("grid", 2, "auto", (30_000, 30_000, 1_000, 100_000)),
+    ("manifold", 64, "auto", (4_000, 4_000, 1_000)),
+    ("topics", 384, "approximate", (4_000, 4_000, 2_000)),
 ]
 KD_ROWS, KD_NEIGHBORS = 2**17, 30
 COMPILERS = ("own", "CuPy", "CUB", "Numba")
@@ -76,6 +76,11 @@ def _launch_every_kind(quick: bool) -> None:
         gpuclust.nearest_neighbors(X, 15, search=search, device="cuda")
 
 
+def _is_heavy(loop: Counter[str]) -> bool:
+    """The other kernels are bound by memory."""
+    return loop["tensor"] > 0 or loop["float32"] + loop["float64"] >= 64
+
+
 def _print_kernels(launched: dict[tuple[str, str], tuple[int, int]]) -> None:
     nvrtc, sass = (import_module(f"tests.emulator.{name}") for name in ("nvrtc", "sass"))
     rows, kinds = [], ("all", "tensor", "float32", "float64", "memory")
@@ -86,7 +91,7 @@ def _print_kernels(launched: dict[tuple[str, str], tuple[int, int]]) -> None:
         cubin, resources = nvrtc.assemble(text)
         for name, code in sass.disassemble(cubin).items():
             loop, used = sass.hot_loop(code), resources.get(name)
-            if (text, name) in launched and loop["all"] >= 100:
+            if (text, name) in launched and _is_heavy(loop):
                 warps = sass.resident_warps(used, *launched[text, name])
                 variant = " ".join(each for each in defines if not each.startswith("REAL"))
                 cells = [used.registers, used.spilled, f"{warps / 64:.0%}"]

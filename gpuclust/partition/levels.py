@@ -68,17 +68,27 @@ def merge_level(fine: Level, groups: Array, n_groups: int) -> Level:
     sums[: len(columns)] = backend.segment_sums(xp.stack(columns, axis=1), groups, n_groups).T
     plain = CLIQUE if fine.cohesion is None else 0.0
     cohesion, *inner = backend.evaluate(_merged_groups, plain, *edges[2:], *sums)
-    graph, counts, volumes = edges.graph, edges.counts, sums[0].copy()
-    if n_groups <= _HOST_VERTICES and len(counts) <= _HOST_EDGES:
-        graph, counts = Graph(*map(backend.to_host, graph)), backend.to_host(counts)
-        volumes, cohesion, *inner = backend.to_host(xp.stack([volumes, cohesion, *inner]))
-        backend = select_backend("cpu")
-    return Level(backend, Contraction(graph, counts, *inner), volumes, cohesion, groups)
+    graph, rest = edges.graph, [sums[0].copy(), cohesion, edges.counts, *inner]
+    if n_groups <= _HOST_VERTICES and len(edges.counts) <= _HOST_EDGES:
+        moved = _download(backend, *graph, *rest)
+        backend, graph, rest = select_backend("cpu"), Graph(*moved[:3]), moved[3:]
+    return Level(backend, Contraction(graph, *rest[2:]), rest[0], rest[1], groups)
+
+
+def _download(backend: Backend, *arrays: Array) -> list[Array]:
+    """Flat arrays of 4- or 8-byte items on the host, for one wait."""
+    if backend.name == "cpu":
+        return list(arrays)
+    words = [array.view(np.int32) for array in arrays]
+    ends = np.cumsum([len(part) for part in words[:-1]])
+    parts = np.split(backend.to_host(backend.xp.concatenate(words)), ends)
+    return [part.copy().view(array.dtype) for part, array in zip(parts, arrays, strict=True)]
 
 
 def to_host(backend: Backend, edges: Contraction) -> Contraction:
     """``edges`` as NumPy arrays."""
-    return Contraction(Graph(*map(backend.to_host, edges.graph)), *map(backend.to_host, edges[1:]))
+    moved = _download(backend, *edges.graph, *edges[1:])
+    return Contraction(Graph(*moved[:3]), *moved[3:])
 
 
 def _whole_shares(xp: Any, volumes: Array, factor: float) -> Array:
