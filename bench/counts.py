@@ -68,9 +68,8 @@ def _print_kd_search(card: Any, n: int) -> None:
 
 def _launch_every_kind(quick: bool) -> None:
     """Small float32 jobs that reach the kernels of the benchmark's targets."""
-    gpuclust.SpectralClustering(device="cuda").fit(
-        np.float32(GENERATORS["grid"](3000, 2, 16, 0)[0])
-    )
+    X = GENERATORS["grid"](3000, 2, 16, 0)[0].astype(np.float32)
+    assert len(gpuclust.SpectralClustering(16, device="cuda").fit(X).embedding_) == len(X)
     for columns, search in [] if quick else [(64, "exact"), (384, "exact"), (384, "approximate")]:
         X = GENERATORS["topics"](2000, columns, 20, 0)[0]
         gpuclust.nearest_neighbors(X, 15, search=search, device="cuda")
@@ -91,7 +90,7 @@ def _print_kernels(launched: dict[tuple[str, str], tuple[int, int]]) -> None:
         cubin, resources = nvrtc.assemble(text)
         for name, code in sass.disassemble(cubin).items():
             loop, used = sass.hot_loop(code), resources.get(name)
-            if (text, name) in launched and _is_heavy(loop):
+            if (text, name) in launched and (_is_heavy(loop) or name == "choose_moves"):
                 warps = sass.resident_warps(used, *launched[text, name])
                 variant = " ".join(each for each in defines if not each.startswith("REAL"))
                 cells = [used.registers, used.spilled, f"{warps / 64:.0%}"]

@@ -5,7 +5,7 @@ the others is near to nearly every row, and its cell would make the search quadr
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,10 +59,14 @@ def shortlist(
     return lists
 
 
+def _unit_steps(xp: Any, steps: Array, squares: Array) -> Array:
+    return steps / xp.sqrt(xp.maximum(squares, np.finfo(np.float32).tiny))
+
+
 def _directions(backend: Backend, codes: Codes) -> Codes:
     """The same rows at length 1. One of zeros is then at right angles to all."""
-    xp, terms = backend.xp, codes.terms.copy()
-    terms[:, 0] /= xp.sqrt(xp.maximum(terms[:, 1], np.finfo(np.float32).tiny))
+    terms = codes.terms.copy()
+    terms[:, 0] = backend.evaluate(_unit_steps, terms[:, 0], terms[:, 1])
     terms[:, 1] = 1
     return Codes(codes.words, terms)
 

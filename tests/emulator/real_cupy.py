@@ -43,6 +43,7 @@ def tour():
     spectral(4, affinity="precomputed", device="cuda").fit(model.affinity_matrix_)
     spectral(4, device="cuda").fit(scipy.sparse.csr_matrix(np.maximum(blobs(100, 9), 0)))
     gpuclust.nearest_neighbors(blobs(1100, 12), 5, device="cuda")
+    gpuclust.nearest_neighbors(blobs(1200, 12), 5, search="approximate", device="cuda")
     gpuclust.natural_neighbors(X[:200])
     gpuclust.pairwise_distances(X[:50])
 
