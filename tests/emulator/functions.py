@@ -35,7 +35,7 @@ ROUTINES = """
     ascontiguousarray(!a dtype) asfortranarray(!a dtype) diag(!v k) tril(!m k) triu(!m k)
     triu_indices(n k m)1 tril_indices(n k m)1 diagonal(!a offset) trace(!a offset)
 
-    reshape(!a shape) ravel(!a order) transpose(!a axes) swapaxes(!a axis1 axis2) squeeze(!a axis)
+    ravel(!a order) transpose(!a axes) swapaxes(!a axis1 axis2) squeeze(!a axis)
     moveaxis(!a source destination) expand_dims(!a axis) broadcast_to(!array shape) flip(!a axis)
     roll(!a shift axis) tile(!A reps) repeat(!a repeats axis) append(!arr ?values axis)
     pad(!array pad_width mode * constant_values) split(!ary indices_or_sections axis)
@@ -270,6 +270,11 @@ def fuse(*, kernel_name):
     return lambda function: partial(fused, function)
 
 
+def reshape(a, shape, /):
+    """CuPy's releases differ in the name of ``shape``."""
+    return wrap(unwrap(a).reshape(shape))
+
+
 def result_type(*arrays_and_dtypes):
     return np.result_type(*(x.dtype if isinstance(x, ndarray) else x for x in arrays_and_dtypes))
 
@@ -287,7 +292,7 @@ NAMES = {
     **{name: ufunc(getattr(np, name)) for name in [*UFUNCS.split(), "matmul"]},
     **routines(ROUTINES, np),
     **{f.__name__: f for f in (array, asarray, asnumpy, from_dlpack, einsum, result_type)},
-    **{f.__name__: f for f in (fuse, isscalar, ndim, ndarray)},
+    **{f.__name__: f for f in (fuse, isscalar, ndim, reshape, ndarray)},
 }
 for _name in METHODS.split():
     setattr(ndarray, _name, NAMES[_name])

@@ -19,7 +19,9 @@ SET_PER_INSTANCE = {"data", "indices", "indptr", "row", "col", "has_canonical_fo
 
 
 def declared_parameters(node):
-    """(positional, keyword-only) names of a function's syntax tree."""
+    """(positional, keyword-only) names of a function's syntax tree; None if it takes anything."""
+    if node.args.vararg and node.args.kwarg:
+        return None
     return [arg.arg for arg in node.args.args], [arg.arg for arg in node.args.kwonlyargs]
 
 
