@@ -38,9 +38,9 @@ def targets() -> list[Target]:
         _target("spectral-grid-10m", _job("grid", 10**7, 2, 16), seconds=1.5),
         _target("knn-topics-1m", _job("topics", 10**6, 768, 200, search=True), seconds=5, **exact),
         _target("spectral-many-10m", _job("many", 10**7, 2, 1000), False, seconds=1.5),
-        Target("auto-topics-10m", automatic, _job("topics", 10**7, 384, 200), seconds=6),
         # Every peer's spectral fit compares all pairs, which is out of reach here.
         _target("spectral-grid-100m", _job("grid", 10**8, 2, 16), False, seconds=30, gigabytes=80),
+        Target("auto-topics-10m", automatic, _job("topics", 10**7, 384, 200), seconds=6),
     ]
 
 
