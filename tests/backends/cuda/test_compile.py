@@ -11,7 +11,8 @@ from tests.emulator.nvrtc import ARCHITECTURES, SOURCES, assemble, resources, va
 @pytest.mark.parametrize("source", SOURCES)
 def test_kernels_fit_in_registers(source, architecture):
     """Every variant for an H100, the float32 ones for the ends of the range, else the first."""
-    listed = variants(source)
+    stages = ("0", {75: "1", 120: "2"}.get(architecture, "4"))  # those that the card launches
+    listed = [defines for defines in variants(source) if defines.get("STAGES", "0") in stages]
     single = [defines for defines in listed if defines.get("REAL") != "double"]
     for defines in {90: listed, 75: single, 120: single}.get(architecture, listed[:1]):
         text = load(source, defines)
