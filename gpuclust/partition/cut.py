@@ -20,7 +20,6 @@ from gpuclust.partition.dendrogram import Division, Tree, divide, valid_merges
 from gpuclust.partition.hierarchy import Hierarchy, over_levels, with_leaves_for
 from gpuclust.partition.levels import Level, modularity, move, refine, to_host
 
-_POINTS_PER_CLUSTER = 8  # of the view above a grain; with fewer, its pieces are the clusters
 _PROPOSER_GROUPS = 128  # a dense eigenproblem of this size takes a millisecond or two
 
 Proposer = Callable[[Graph, np.ndarray, int], np.ndarray]
@@ -35,22 +34,14 @@ class Choice(NamedTuple):
     levels: tuple[int, ...]  # counts worth a look, the best first
 
 
-def _view_serves(hierarchy: Hierarchy) -> int:
-    """The highest count that is cut in the view above the grain."""
-    if (view := hierarchy.view) is None:
-        return 0
-    return min(view.n_pieces - 1, len(view.hierarchy.vertices) // _POINTS_PER_CLUSTER)
-
-
 def _scores(hierarchy: Hierarchy) -> np.ndarray:
-    """The view's clusters beat the grain. With none, only a grain of points is an answer."""
+    """Where a view decides, its scores are those of its counts, and all others fall just short."""
     scores, view = hierarchy.scores(), hierarchy.view
-    if view is not None and (most := _view_serves(hierarchy)):
-        coarse = view.hierarchy.scores()[:most]
-        if coarse.max() > 0 or len(view.hierarchy.vertices) > 2 * view.n_pieces:
-            scores += coarse.max() - scores.max() - 1e-3
-            scores[:most] = scores.min()
-            scores[: len(coarse)] = coarse
+    if view is not None and view.decides and view.most:
+        coarse = view.hierarchy.scores()[: min(view.most, len(scores))]
+        scores += min(coarse.max() - scores.max() - 1e-3, 0.0)
+        scores[: view.most] = scores.min()
+        scores[: len(coarse)] = coarse
     return scores
 
 
@@ -92,7 +83,7 @@ def _propose(top: Level, tree: Tree, aside: np.ndarray, count: int, ask: Propose
 
 
 def _best_rival(
-    hierarchy: Hierarchy, division: Division, rule: int, least: float, propose: Proposer | None
+    hierarchy: Hierarchy, division: Division, rule: int, propose: Proposer | None
 ) -> tuple[np.ndarray, float]:
     """The leaves' labels with the highest modularity, and a resolution that keeps them whole.
 
@@ -121,28 +112,37 @@ def _best_rival(
     best = rivals[0]
     for labels in rivals:
         labels = move(top, labels + 1, count + 1, ranking * gentle / resolution, method.sweeps) - 1
-        if np.bincount(labels + 1, tree.masses[leaves], count + 1)[1:].min() > least:
+        if np.bincount(labels + 1, tree.masses[leaves], count + 1)[1:].min() > _least_mass(
+            hierarchy
+        ):
             best = max(best, labels, key=lambda found: modularity(top, found, ranking))
     return best, gentle
 
 
-def _cut(hierarchy: Hierarchy, count: int, propose: Proposer | None) -> Array:
+def _least_mass(hierarchy: Hierarchy) -> float:
+    return least_cluster_mass(hierarchy.vertices, 1, hierarchy.method.min_cluster_size or 0)
+
+
+def _refined(hierarchy: Hierarchy, labels: np.ndarray, resolution: float) -> Array:
+    """The leaves' labels, refined at each finer level, for all vertices."""
     vertices, levels, tree, method, *_ = hierarchy
-    backend, graph = vertices.backend, levels[0].graph
-    division, rule = _best_division(hierarchy, count)
-    if (count := len(division.nodes)) == 1:
-        return backend.xp.zeros(len(vertices), np.int32)
-    if method.sweeps == 0:
-        return attach(vertices, graph, tree.vertex_labels(backend, division.labels))
-    least = least_cluster_mass(vertices, count, method.min_cluster_size or 0)
-    best, resolution = _best_rival(hierarchy, division, rule, least, propose)
-    before = tree.vertex_labels(backend, best)
-    labels = refine(levels, best, resolution, method.sweeps, settled=True)
+    backend, count = vertices.backend, int(labels.max()) + 1
+    before = tree.vertex_labels(backend, labels)
+    after = refine(levels, labels, resolution, method.sweeps, settled=True)
     # A cluster that refinement would wash away, or leave too small, keeps its vertices.
-    frail = group_totals(backend, vertices.mass * (labels == before), before, count) <= least
-    if masks.some(frail):
-        labels = backend.xp.where(frail[before] & (before >= 0), before, labels)
-    return attach(vertices, graph, labels)
+    kept = group_totals(backend, vertices.mass * (after == before), before, count)
+    if masks.some(frail := kept <= _least_mass(hierarchy)):
+        after = backend.xp.where(frail[before] & (before >= 0), before, after)
+    return attach(vertices, levels[0].graph, after)
+
+
+def _cut(hierarchy: Hierarchy, count: int, propose: Proposer | None) -> Array:
+    division, rule = _best_division(hierarchy, count)
+    if len(division.nodes) == 1:
+        return hierarchy.vertices.backend.xp.zeros(len(hierarchy.vertices), np.int32)
+    if hierarchy.method.sweeps == 0:
+        return _refined(hierarchy, division.labels, 0.0)
+    return _refined(hierarchy, *_best_rival(hierarchy, division, rule, propose))
 
 
 def cut_into(
@@ -150,12 +150,9 @@ def cut_into(
 ) -> tuple[Array, Tree]:
     """Labels for ``count`` clusters, or as many as the least size allows; and the dendrogram."""
     with progress.stage("cut"):
-        if (view := hierarchy.view) is not None and count <= _view_serves(hierarchy):
-            vertices, (finest, *_), tree, *_ = hierarchy
+        if (view := hierarchy.view) is not None and count <= view.most:
             labels = cut_into(view.hierarchy, count, propose)[0][view.places]
-            return attach(
-                vertices, finest.graph, tree.vertex_labels(vertices.backend, labels)
-            ), tree
+            return _refined(hierarchy, labels, 0.0), hierarchy.tree
         hierarchy = with_leaves_for(hierarchy, count)
         return _cut(hierarchy, count, propose), hierarchy.tree
 

@@ -2,7 +2,8 @@
 
 With many rows, neighbour lists never leave one piece of the grain, so the graph shows the pieces
 and nothing coarser. They give themselves away by having no thickness. Groups about as wide as the
-gaps between them then become weighted points, whose own graph shows the clusters.
+gaps between them then become weighted points, whose own graph shows the clusters. Such points also
+serve data along a curve, where any chance hole cuts the graph of the rows, and none cuts theirs.
 """
 
 import numpy as np
@@ -16,6 +17,7 @@ from gpuclust.partition.centres import sample_rows
 from gpuclust.partition.dendrogram import Tree, divide, least_below
 
 _PROBES = 64
+_FEW = 6  # the neighbours that lie within the local scale
 
 
 def _is_fine(vertices: Vertices, graph: Graph) -> bool:
@@ -33,8 +35,6 @@ def grain_gap(vertices: Vertices, graph: Graph, tree: Tree, labels: np.ndarray) 
     Each point of a flat piece is as near to the next piece as that is to any point of the first.
     """
     backend, points = vertices.backend, vertices.points
-    if points is None or backend.sparse.issparse(points) or not len(graph.indices):
-        return None
     if not _is_fine(vertices, graph):
         return None
     pieces = tree.vertex_labels(backend, labels)
@@ -52,10 +52,8 @@ def grain_gap(vertices: Vertices, graph: Graph, tree: Tree, labels: np.ndarray) 
     return float(np.median(there)) if thickness < settings.current().flatness else None
 
 
-def coarse_points(
-    vertices: Vertices, tree: Tree, gap: float, dimension: float
-) -> tuple[Vertices, np.ndarray]:
-    """The weighted centres of the tree's nodes that span ``gap``, and each leaf's vertex there."""
+def _node_moments(vertices: Vertices, tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+    """Per node, its centre, and the mean squared distance of its leaves' centres from that."""
     backend, m = vertices.backend, tree.n_leaves
     sums = backend.segment_sums(vertices.points, tree.subclusters, m, vertices.mass)
     masses = np.maximum(tree.masses, 1e-300)
@@ -65,9 +63,24 @@ def coarse_points(
         step, share = centres[b] - centres[a], masses[b] / masses[node]
         centres[node] = centres[a] + share * step
         scatter[node] = scatter[a] + scatter[b] + share * masses[a] * (step @ step)
-    # At this radius, half of a list of centres fits within the gap, and the rest crosses it.
-    radius = gap * min(0.6 * 6 ** (-1 / max(dimension, 1)), 1 / 3)
-    division = divide(tree, least_below(tree.children, -scatter / masses)[m:] < -(radius**2), m)
-    nodes = division.nodes
-    coarse = make_vertices(select_backend("cpu"), centres[nodes], "euclidean", masses[nodes])
-    return coarse, coarse.of_row[division.labels]
+    return centres, scatter / masses
+
+
+def coarse_points(
+    vertices: Vertices, tree: Tree, gap: float | None, dimension: float
+) -> tuple[Vertices, np.ndarray]:
+    """The weighted centres of some of the tree's nodes, and each leaf's vertex among them.
+
+    The nodes are about as wide as ``gap``. With none, they only hold a few vertices each.
+    """
+    centres, variances = _node_moments(vertices, tree)
+    wide = tree.sizes[tree.n_leaves :] > _FEW
+    if gap is not None:
+        # At this radius, half of a list of centres fits within the gap, and the rest crosses it.
+        radius = gap * min(0.6 * _FEW ** (-1 / max(dimension, 1)), 1 / 3)
+        wide = least_below(tree.children, -variances)[tree.n_leaves :] < -(radius**2)
+    labels, nodes, _ = divide(tree, wide, tree.n_leaves)
+    masses = np.maximum(tree.masses[nodes], 1e-300)
+    coarse = make_vertices(select_backend("cpu"), centres[nodes], "euclidean", masses)
+    coarse.total_weight = vertices.total_weight
+    return coarse, coarse.of_row[labels]

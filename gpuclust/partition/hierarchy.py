@@ -17,6 +17,9 @@ _LEAVES_PER_CLUSTER = 4  # with fewer, a cluster's seams are unknown
 _NOISY_LEAK = 0.1  # under this, few groups straddle a border
 _LEAST_PIECES = 5  # fewer flat pieces are shapes, such as the arms of a spiral
 _VIEW_NEIGHBORS = 15
+_POINTS_PER_CLUSTER = 8  # of a view; with fewer, the points themselves are the clusters
+_CURVE = 1.5  # the intrinsic dimension between a curve's and a plane's
+_NO_HOLE = 0.3  # a score that chance holes along a curve do not reach
 
 
 class Method(NamedTuple):
@@ -35,11 +38,12 @@ class Method(NamedTuple):
 
 
 class View(NamedTuple):
-    """The data as weighted points as far apart as the pieces of its grain."""
+    """The data as weighted points as `gpuclust.partition.grain` makes them."""
 
     hierarchy: "Hierarchy"
     places: np.ndarray  # per leaf of the finer dendrogram: its vertex here
-    n_pieces: int
+    most: int  # the highest count that is cut here
+    decides: bool  # whether its best count is the answer
 
 
 class Hierarchy(NamedTuple):
@@ -156,20 +160,27 @@ def _build(vertices: Vertices, graph: Graph, method: Method, groups: Array | Non
 
 
 def _view(hierarchy: Hierarchy) -> View | None:
-    vertices, levels, tree, method, *_ = hierarchy
-    scores = hierarchy.scores()[1:]
-    n_pieces = int(scores.argmax()) + 2 if len(scores) else 1
-    if not method.adapts or n_pieces < _LEAST_PIECES:
+    vertices, (finest, *_), tree, method, *_ = hierarchy
+    backend, scores, gap = vertices.backend, hierarchy.scores(), None
+    dense = vertices.points is not None and not backend.sparse.issparse(vertices.points)
+    if not (method.adapts and dense and len(scores) > _LEAST_PIECES and tree.volumes[-1]):
         return None
-    pieces = divide(tree, hierarchy.valid, n_pieces).labels
-    if (gap := grain.grain_gap(vertices, levels[0].graph, tree, pieces)) is None:
+    n_pieces = _LEAST_PIECES + int(scores[_LEAST_PIECES - 1 :].argmax())
+    if scores[n_pieces - 1] > 0:
+        pieces = divide(tree, hierarchy.valid, n_pieces).labels
+        gap = grain.grain_gap(vertices, finest.graph, tree, pieces)
+    if gap is None and method.dimension > _CURVE:
         return None
     points, places = grain.coarse_points(vertices, tree, gap, method.dimension)
-    points.total_weight = vertices.total_weight
     lists = points.neighbors(_VIEW_NEIGHBORS, "auto")[0]
     graph = adaptive_graph(points.backend, lists, _VIEW_NEIGHBORS, Adaptive(), points.mass)
     method = default_method(method.min_cluster_size, intrinsic_dimension(points.backend, lists))
-    return View(_build(points, graph, method, None), places, n_pieces)
+    coarse, most = _build(points, graph, method, None), len(points) // _POINTS_PER_CLUSTER
+    found = coarse.scores()[:most].max(initial=0.0)
+    if gap is None:  # a clearer gap than the view's is no chance hole
+        return View(coarse, places, most, True) if scores.max() < max(found, _NO_HOLE) else None
+    # With no clusters above it, a grain of points is the answer, and one of stripes is not.
+    return View(coarse, places, min(most, n_pieces - 1), found > 0 or len(points) > 2 * n_pieces)
 
 
 def build_hierarchy(

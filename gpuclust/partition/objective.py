@@ -26,7 +26,7 @@ class Path(NamedTuple):
 
     gap: np.ndarray
     leak: np.ndarray  # the share of the weight that runs between clusters
-    squares: np.ndarray  # the sum of the clusters' squared shares of the volume
+    squares: np.ndarray  # the share that would stay inside them if edges paired up at random
     parted: np.ndarray  # the share of pairs of vertices that lie in different clusters
 
     @property
@@ -90,12 +90,12 @@ def trace(tree: Tree, cohesion: np.ndarray | None, valid: np.ndarray) -> Path:
     total, power = tree.volumes[-1] or 1.0, settings.current().weakest
     inner, outer = conductances(tree, cohesion)
     votes = np.sqrt(tree.sizes)  # as the precision of a cluster's conductances grows
-    all_votes = sums(votes)
+    all_votes, own = sums(votes), 1 / max(tree.sizes[-1], 2)  # no vertex pairs with itself
     mean_inner = np.maximum(sums(votes * inner**-power) / all_votes, 1.0) ** (-1 / power)
     return Path(
         mean_inner / np.exp(sums(votes * np.log(outer)) / all_votes),
         np.maximum(1 - sums((tree.volumes - tree.boundaries) / total), 0.0),
-        sums((tree.volumes / total) ** 2),
+        (sums((tree.volumes / total) ** 2) - own) / (1 - own),
         1 - sums((tree.sizes / tree.sizes[-1]) ** 2),
     )
 

@@ -1,0 +1,153 @@
+"""With no count given: many clusters, uneven ones, none at all, and networks."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from sklearn.datasets import make_moons
+from sklearn.metrics import adjusted_rand_score as ari
+from sklearn.neighbors import kneighbors_graph
+
+from bench import workloads
+from gpuclust import NCNNSC, MChameleon, SpectralClustering
+from tests.helpers import blobs, lattice, same_partition
+
+choosing = pytest.mark.parametrize("estimator", [SpectralClustering, NCNNSC, MChameleon])
+on_graphs = pytest.mark.parametrize("estimator", [SpectralClustering, MChameleon])
+
+
+def unit_groups(sizes, n_groups, columns, seed=0):
+    X, y = blobs(
+        np.random.default_rng(seed).standard_normal((n_groups, columns)), sizes, 0.8, seed + 1
+    )
+    return X / np.linalg.norm(X, axis=1, keepdims=True), y
+
+
+def in_uniform_noise():
+    X, y = blobs([(0, 0), (15, 0), (0, 15), (15, 15), (30, 7)], 900, 1.0)
+    noise = np.random.default_rng(1).uniform((-7, -7), (37, 22), (500, 2))
+    return np.vstack([X, noise]), np.append(y, [-1] * 500)
+
+
+def rings(n, radii, noise, seed=0):
+    rng, y = np.random.default_rng(seed), np.arange(n) % len(radii)
+    angles = rng.uniform(0, 2 * np.pi, n)
+    X = np.array(radii)[y, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+    return X + rng.normal(0, noise, (n, 2)), y
+
+
+CLUSTERED = {
+    "300 blobs": lambda: blobs(6 * np.array(lattice(15, 20)), 100, 1.0),
+    "groups of ten": lambda: unit_groups(10, 190, 512),
+    "10,000 beside 100": lambda: blobs([(0, 0), (50, 0)], [10_000, 100], 1.0),
+    "1,000 beside 20": lambda: blobs([(0, 0), (50, 0)], [1000, 20], 1.0),
+    "2,500 down to 15": lambda: unit_groups([2500, 1200, 600, 300, 120, 60, 30, 15], 8, 64),
+    "three of seven": lambda: blobs([(0, 0), (100, 0), (0, 100)], 7, 1.0),
+    "ten of seven": lambda: blobs(40 * np.array(lattice(2, 5)), 7, 1.0),
+    "in noise": in_uniform_noise,
+    "two touch and one is far": lambda: blobs([(0, 0), (5.5, 0), (40, 0)], 5000, 1.0),
+    "two thin rings": lambda: rings(4000, [1, 1.5], 0.0),
+}
+
+
+@choosing
+@pytest.mark.parametrize("name", CLUSTERED)
+def test_the_count_is_found(estimator, name):
+    X, y = CLUSTERED[name]()
+    model = estimator().fit(X)
+    assert model.n_clusters_ == y.max() + 1
+    assert ari(y[y >= 0], model.labels_[y >= 0]) > 0.97
+    np.testing.assert_array_equal(model.labels_for(model.n_clusters_), model.labels_)
+
+
+@choosing
+@pytest.mark.parametrize("noise", [0.0, 0.01, 0.05])
+def test_a_thin_ring_is_one_cluster(estimator, noise):
+    assert [estimator().fit(rings(5000, [1], noise, s)[0]).n_clusters_ for s in range(3)] == [1] * 3
+
+
+@on_graphs
+@pytest.mark.parametrize("columns", [3, 10, 50, 300])
+def test_noise_of_any_width_is_one_cluster(estimator, columns):
+    rng, decay = np.random.default_rng(columns), np.arange(1, columns + 1) ** -0.5
+    samples = (
+        rng.normal(size=(300, columns)),
+        rng.normal(0, decay, (2000, columns)),
+        rng.random((1000, columns)),
+    )
+    assert [estimator().fit(X).n_clusters_ for X in samples] == [1] * 3
+
+
+@on_graphs
+def test_topics_and_moons_at_ten_thousand_rows(estimator):
+    for X, y in workloads.topics(10_000), workloads.moons(10_000):
+        assert ari(y, estimator().fit_predict(X)) > 0.95
+
+
+@choosing
+def test_resolution_moves_the_count_and_levels_offer_others(estimator):
+    X = workloads.topics(3000, 64, 40)[0]
+    counts = [estimator(resolution=r).fit(X).n_clusters_ for r in (0.2, 1.0, 4.0)]
+    assert counts[0] < counts[1] < counts[2]
+    model = estimator().fit(X)
+    assert model.n_clusters_ in model.levels_ and 3 <= len(model.levels_) <= 6
+    assert [model.labels_for(count).max() + 1 for count in model.levels_] == model.levels_
+
+
+def test_cuda_agrees_with_the_cpu_through_levels_on_the_device(cuda_device, monkeypatch):
+    monkeypatch.setattr("gpuclust.partition.levels._HOST_VERTICES", 100)
+    for X in blobs(lattice(3, 3), 110, 0.19)[0], workloads.topics(900, 16, 6)[0]:
+        found, expected = (SpectralClustering(device=d).fit(X) for d in (cuda_device, "cpu"))
+        assert found.n_clusters_ == expected.n_clusters_ > 1
+        assert ari(found.labels_, expected.labels_) > 0.97
+
+
+def communities(sizes, inside, outside, lone=0, tail=None, seed=0):
+    """A planted network. With ``tail``, the degrees follow a Pareto law of that index."""
+    rng, y = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
+    pull = np.ones(len(y)) if tail is None else rng.pareto(tail, len(y)) + 1
+    chances = np.where(y[:, None] == y, inside / np.array(sizes)[y], outside / len(y))
+    chances = chances * np.outer(pull, pull) / pull.mean() ** 2
+    upper = np.pad(np.triu(rng.random(chances.shape) < chances, 1), (0, lone))
+    return scipy.sparse.csr_array(upper | upper.T, dtype=float), y
+
+
+@on_graphs
+@pytest.mark.parametrize("count", [4, "auto"])
+def test_lone_vertices_and_dangling_trees_take_no_cluster(estimator, count, device):
+    graph, y = communities([250 if device == "cpu" else 60] * 4, 12, 1, lone=43)
+    graph, n = graph.tolil(), len(y)
+    for vertex in range(n, n + 30):  # three paths of ten hang from the first community
+        graph[vertex, vertex - 1 if (vertex - n) % 10 else vertex - n] = 1
+    for vertex in range(n + 31, n + 40):  # a tree lies apart, and three vertices are alone
+        graph[vertex, n + 30] = 1
+    model = estimator(count, affinity="precomputed", device=device).fit(graph.maximum(graph.T))
+    assert model.n_clusters_ == 4 and ari(y, model.labels_[:n]) > 0.99
+
+
+@on_graphs
+@pytest.mark.parametrize("tail", [None, 2.0])
+def test_thirty_communities(estimator, tail):
+    graph, y = communities([100] * 30, 12, 3, tail=tail)
+    model = estimator(affinity="precomputed").fit(graph)
+    assert model.n_clusters_ == 30 and ari(y, model.labels_) > 0.97
+
+
+@on_graphs
+@pytest.mark.parametrize("constant", [0, 0.5, 3, 100])
+def test_blocks_of_a_dense_similarity_matrix(estimator, constant):
+    y = np.repeat(np.arange(15), 6)
+    matrix = 0.8 * (y[:, None] == y) + np.random.default_rng(0).uniform(0, 0.1, (90, 90)) + constant
+    assert same_partition(estimator(affinity="precomputed").fit_predict(matrix), y)
+
+
+@on_graphs
+@pytest.mark.parametrize(("degree", "tail"), [(3, None), (10, None), (50, None), (8, 2.0)])
+def test_a_random_graph_is_one_cluster(estimator, degree, tail):
+    graph = communities([1500], degree, 0, tail=tail)[0]
+    assert estimator(affinity="precomputed").fit(graph).n_clusters_ == 1
+
+
+@on_graphs
+def test_the_graph_of_a_shape_is_not_cut_into_communities(estimator):
+    X, y = make_moons(3000, noise=0.08, random_state=0)
+    assert ari(y, estimator(affinity="precomputed").fit_predict(kneighbors_graph(X, 15))) > 0.98
