@@ -69,7 +69,7 @@ def _scale_column(backend: Backend, neighbors: Neighbors, k: int, shape: Adaptiv
     length = max(1, min(round(shape.scale_share * k), n // 3))
     sample = backend.to_host(squared[:: 1 + n // 1000, 2:length])
     jumps = np.flatnonzero((sample[:, 1:] > _JUMP**2 * sample[:, :-1]).mean(axis=0) > 0.75)
-    return int(jumps[-1]) + 2 if len(jumps) else length - 1
+    return int(jumps[0]) + 2 if len(jumps) else length - 1
 
 
 def _local_masses(backend: Backend, neighbors: Neighbors, mass: Array) -> Array:

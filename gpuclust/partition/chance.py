@@ -9,8 +9,9 @@ from gpuclust.neighbors.vertices import Vertices
 from gpuclust.partition.centres import centred_products, sample_rows
 
 _SAMPLE = 256
+_TILTS = np.logspace(-2, 12, 57)
 # Both are bounds, measured on Gaussians and cubes of 1 to 100 columns, and on random graphs.
-_LEAK_PER_WIDTH = 0.8
+_LEAK_PER_WIDTH = 1.15
 _MODULARITY_PER_SCATTER = 1.3
 
 
@@ -25,8 +26,9 @@ def chance_leak(vertices: Vertices, graph: Graph, own_leak: float) -> float:
 def _gaussian_leak(vertices: Vertices, graph: Graph) -> float:
     """For a Gaussian with the same covariance, size and neighbours per row.
 
-    Its neighbourhoods are balls that resolve only the axes wider than themselves, as in reverse
-    water-filling. The leak is about their width over that of the widest axis.
+    Being neighbours shrinks the variance of a pair's difference along each axis by 1 + t x that
+    axis's variance. t is such that this carries the information that picks a neighbour among all
+    rows. The leak is about the share of the widest axis's spread that is left.
     """
     rows = sample_rows(vertices, _SAMPLE)[0]
     if scipy.sparse.issparse(rows) or rows.shape[1] > len(rows):
@@ -38,11 +40,11 @@ def _gaussian_leak(vertices: Vertices, graph: Graph) -> float:
     if variances[0] <= 0 or len(weights) == 0:
         return 0.0
     weights = weights / np.float64(weights.max())
-    # Each of the balls holds the rows of a vertex's effective number of edges.
-    n_balls = len(vertices) ** 2 / len(graph.weights) * (weights**2).mean() / weights.mean() ** 2
-    logs = np.log(np.maximum(variances / variances[0], 1e-30))
-    water = (np.cumsum(logs) - 2 * np.log(max(n_balls, 1.0))) / np.arange(1, len(logs) + 1)
-    return _LEAK_PER_WIDTH * float(np.exp(water[water <= logs][-1] / 2))
+    degree = len(graph.weights) / len(vertices) * weights.mean() ** 2 / (weights**2).mean()
+    shrinkage = 1 + _TILTS[:, None] * np.maximum(variances / variances[0], 0.0)
+    information = (np.log(shrinkage) - 1 + 1 / shrinkage).sum(axis=1) / 2
+    tilt = np.exp(np.interp(np.log(len(vertices) / degree), information, np.log(_TILTS)))
+    return float(min(_LEAK_PER_WIDTH / np.sqrt(1 + tilt), 1.0))
 
 
 def _random_graph_leak(backend: Backend, graph: Graph) -> float:

@@ -35,9 +35,9 @@ class Choice(NamedTuple):
 
 
 def _scores(hierarchy: Hierarchy) -> np.ndarray:
-    """Where a view decides, its scores are those of its counts, and all others fall just short."""
+    """With a view, its scores are those of its counts, and all others fall just short."""
     scores, view = hierarchy.scores(), hierarchy.view
-    if view is not None and view.decides and view.most:
+    if view is not None:
         coarse = view.hierarchy.scores()[: min(view.most, len(scores))]
         scores += min(coarse.max() - scores.max() - 1e-3, 0.0)
         scores[: view.most] = scores.min()

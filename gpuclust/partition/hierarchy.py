@@ -43,7 +43,6 @@ class View(NamedTuple):
     hierarchy: "Hierarchy"
     places: np.ndarray  # per leaf of the finer dendrogram: its vertex here
     most: int  # the highest count that is cut here
-    decides: bool  # whether its best count is the answer
 
 
 class Hierarchy(NamedTuple):
@@ -68,11 +67,25 @@ class Hierarchy(NamedTuple):
         """What the objective needs of each count, along the ``valid`` merges."""
         top = self.levels[-1] if self.levels else None
         cohesion = None if top is None else top.backend.to_host(top.cohesion)
-        return objective.trace(self.tree, cohesion, self.valid if valid is None else valid)
+        # Chance makes tight clumps only of distinct rows, and less so the more dimensions there are.
+        crowding = settings.current().crowding / _repeats(self.vertices)
+        crowding /= max(self.method.dimension / 2, 1)
+        return objective.trace(
+            self.tree, cohesion, crowding, self.valid if valid is None else valid
+        )
 
     def scores(self, valid: np.ndarray | None = None) -> np.ndarray:
         """The score of each count from 1."""
         return objective.score_path(self.path(valid), self.weight, self.method.dimension)
+
+
+def _repeats(vertices: Vertices) -> float:
+    """The rows that a typical vertex stands for, beyond the fivefold spread of mere weights."""
+    if (found := vertices.derived.get("repeats")) is None:
+        sample = vertices.backend.to_host(vertices.mass[:: 1 + len(vertices) // 1000])
+        light, typical = np.sort(sample)[[len(sample) // 10, len(sample) // 2]]
+        found = vertices.derived["repeats"] = max(typical / max(5 * light, 1e-300), 1.0)
+    return found
 
 
 def default_method(min_cluster_size: int | None, dimension: float) -> Method:
@@ -166,7 +179,7 @@ def _view(hierarchy: Hierarchy) -> View | None:
     if not (method.adapts and dense and len(scores) > _LEAST_PIECES and tree.volumes[-1]):
         return None
     n_pieces = _LEAST_PIECES + int(scores[_LEAST_PIECES - 1 :].argmax())
-    if scores[n_pieces - 1] > 0:
+    if scores[n_pieces - 1] > max(scores[n_pieces - 2], 0):
         pieces = divide(tree, hierarchy.valid, n_pieces).labels
         gap = grain.grain_gap(vertices, finest.graph, tree, pieces)
     if gap is None and method.dimension > _CURVE:
@@ -178,9 +191,11 @@ def _view(hierarchy: Hierarchy) -> View | None:
     coarse, most = _build(points, graph, method, None), len(points) // _POINTS_PER_CLUSTER
     found = coarse.scores()[:most].max(initial=0.0)
     if gap is None:  # a clearer gap than the view's is no chance hole
-        return View(coarse, places, most, True) if scores.max() < max(found, _NO_HOLE) else None
-    # With no clusters above it, a grain of points is the answer, and one of stripes is not.
-    return View(coarse, places, min(most, n_pieces - 1), found > 0 or len(points) > 2 * n_pieces)
+        serves = scores.max() < max(found, _NO_HOLE)
+    else:  # with no clusters above it, a grain is the answer, unless it is one of many stripes
+        striped = len(points) > 2 * n_pieces and n_pieces >= _POINTS_PER_CLUSTER
+        most, serves = min(most, n_pieces - 1), found > 0 or striped
+    return View(coarse, places, most) if serves and most else None
 
 
 def build_hierarchy(

@@ -54,10 +54,13 @@ def merge_resolutions(tree: Tree, prior: np.ndarray | float = 0.0) -> np.ndarray
     return (tree.crossing + unseen) * tree.volumes[-1] / volumes.prod(axis=1)
 
 
-def conductances(tree: Tree, cohesion: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def _conductances(
+    tree: Tree, cohesion: np.ndarray | None, crowding: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Per node, the conductance of its weakest seam, and an upper bound on that of its border.
 
-    ``cohesion`` is the first of these for the leaves, if it is known.
+    ``cohesion`` is the first of these for the leaves, if it is known. No node is clearer than its
+    size over ``crowding``.
     """
     tuned, n_leaves, total = settings.current(), tree.n_leaves, tree.volumes[-1] or 1.0
     shares = np.clip(tree.volumes / total, 1e-150, 1 - 1e-12)
@@ -74,10 +77,10 @@ def conductances(tree: Tree, cohesion: np.ndarray | None) -> tuple[np.ndarray, n
     seen = tree.boundaries / total / (shares * (1 - shares))
     unseen = prior * (1 / tree.sizes + 1 / np.maximum(tree.sizes[-1] - tree.sizes, 1))
     outer = (np.sqrt(seen) + np.sqrt(unseen)) ** 2  # as for a Poisson count
-    return inner, outer + inner * (1 / tuned.clear_gap + tuned.crowding / tree.sizes)
+    return inner, outer + inner * (1 / tuned.clear_gap + crowding / tree.sizes)
 
 
-def trace(tree: Tree, cohesion: np.ndarray | None, valid: np.ndarray) -> Path:
+def trace(tree: Tree, cohesion: np.ndarray | None, crowding: float, valid: np.ndarray) -> Path:
     """The `Path` of the ``valid`` merges. At each step two clusters' terms replace one's."""
     undone, root = np.flatnonzero(valid)[::-1], len(tree.sizes) - 1
     sides, parents = tree.children[undone], np.full(root + 1, -1)
@@ -88,15 +91,15 @@ def trace(tree: Tree, cohesion: np.ndarray | None, valid: np.ndarray) -> Path:
         return terms[root] + np.append(0.0, np.cumsum(terms[sides].sum(axis=1) - terms[parents]))
 
     total, power = tree.volumes[-1] or 1.0, settings.current().weakest
-    inner, outer = conductances(tree, cohesion)
-    votes = np.sqrt(tree.sizes)  # as the precision of a cluster's conductances grows
-    all_votes, own = sums(votes), 1 / max(tree.sizes[-1], 2)  # no vertex pairs with itself
-    mean_inner = np.maximum(sums(votes * inner**-power) / all_votes, 1.0) ** (-1 / power)
+    inner, outer = _conductances(tree, cohesion, crowding)
+    shares, own = tree.sizes / tree.sizes[-1], 1 / max(tree.sizes[-1], 2)  # none pairs with itself
+    counted = sums(shares)  # all but the branches that are set aside
+    mean_inner = np.maximum(sums(shares * inner**-power) / counted, 1.0) ** (-1 / power)
     return Path(
-        mean_inner / np.exp(sums(votes * np.log(outer)) / all_votes),
+        mean_inner / np.exp(sums(shares * np.log(outer)) / counted),
         np.maximum(1 - sums((tree.volumes - tree.boundaries) / total), 0.0),
         (sums((tree.volumes / total) ** 2) - own) / (1 - own),
-        1 - sums((tree.sizes / tree.sizes[-1]) ** 2),
+        1 - sums(shares * shares),
     )
 
 
@@ -106,7 +109,9 @@ def modularity_weight(path: Path, chance_leak: float) -> float:
     if path.peak == 1 or best <= 0:
         return 0.0
     excess = 1 - (1 - chance_leak) / (1 - path.peak_leak) - tuned.margin
-    return tuned.modularity_weight * float(np.clip(excess / _FULL_EXCESS, 0, 1) / best)
+    # The more the best partition leaks, the less its gap says, and the smaller its modularity is.
+    scale = best * np.sqrt(1 - path.peak_leak)
+    return tuned.modularity_weight * float(np.clip(excess / _FULL_EXCESS, 0, 1) / scale)
 
 
 def _log_chance_gap(path: Path, dimension: float) -> float:
@@ -114,7 +119,9 @@ def _log_chance_gap(path: Path, dimension: float) -> float:
     fine = min(max(path.peak, 8), len(path.leak)) - 1
     # In d dimensions, the leak grows as the count to the power 1 / d.
     power = np.log((path.leak[fine] + 1e-9) / (path.leak[fine // 4] + 1e-9)) / np.log(4)
-    return 1 / max(dimension, 1) - 0.5 + settings.current().thin * np.clip(2 * power - 1, 0, 1)
+    return (
+        1 / np.clip(dimension, 1, 4) - 0.5 + settings.current().thin * np.clip(2 * power - 1, 0, 1)
+    )
 
 
 def score_path(path: Path, weight: float, dimension: float) -> np.ndarray:

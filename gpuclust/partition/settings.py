@@ -33,7 +33,7 @@ class Settings:
     # Nor clearer than its size over this: chance makes tight clumps of half a list.
     crowding: float = 7.0
     # Seams are averaged with the power of minus this, so that a weak one spoils its level.
-    weakest: float = 0.3
+    weakest: float = 0.5
     # The log of the chance gap grows by this from a plane to a curve, which any hole cuts.
     thin: float = 0.2
     # By how much the best modularity of small samples of noise can exceed its estimate.

@@ -60,7 +60,7 @@ def gap_and_modularity(weights, tree, clusters):
         seen = (share - kept) / (share * (1 - share))
         outer = (seen**0.5 + (tuned.prior / size + tuned.prior / (n - size)) ** 0.5) ** 2
         outer += inner / tuned.clear_gap + inner * tuned.crowding / size
-        rows.append((size**0.5, inner, outer, kept - share**2 * n / (n - 1)))
+        rows.append((size, inner, outer, kept - share**2 * n / (n - 1)))
     votes, inner, outer, modularity = np.array(rows).T
     mean_inner = np.average(inner**-tuned.weakest, weights=votes) ** (-1 / tuned.weakest)
     return mean_inner / np.exp(np.average(np.log(outer), weights=votes)), modularity.sum() + 1 / (

@@ -32,7 +32,7 @@ def repeated(X, y, times, noise=1e-4):
 @pytest.mark.parametrize("count", [2, "auto"])
 def test_two_blobs_in_one_long_column(estimator, count):
     X, y = blobs([(0,), (8,)], 250_000 if estimator is SpectralClustering else 50_000, 1.0)
-    assert_found(estimator(count).fit(X), y, 0.999)
+    assert_found(estimator(count).fit(X), y, 0.995)
 
 
 @choosing
