@@ -5,13 +5,16 @@ from typing import Any, Self
 import numpy as np
 
 from gpuclust import progress
+from gpuclust.backends import masks
 from gpuclust.backends.base import Array
 from gpuclust.estimators.spectral_base import SpectralCutter
 from gpuclust.graph import affinity as graphs
+from gpuclust.graph.components import group_totals
 from gpuclust.graph.core import NOISE_RULES, core_natural, find_noise, spread_graph
 from gpuclust.neighbors.natural import natural_width, read_natural
 from gpuclust.neighbors.vertices import Vertices
-from gpuclust.partition.cut import choose
+from gpuclust.partition.cut import Choice, choose
+from gpuclust.partition.dendrogram import divide
 from gpuclust.records import Cut, Lists, Model, NoiseCutting, Prepared
 from gpuclust.validation import check_choice, check_integer, check_real
 
@@ -160,18 +163,34 @@ class NCNNSC(SpectralCutter):
         model = Model(vertices, graph, prepared.seed, recall, dimension, cutting=cutting)
         return model._replace(spacing=cutting.reverse_density)
 
+    def _choose(self, model: Model, cutting: NoiseCutting) -> Choice:
+        """The count on the uncut graph, since the holes that cutting leaves would pass for borders.
+
+        A cluster that was cut as noise altogether is not counted.
+        """
+        backend, lists = model.vertices.backend, (cutting.uncut_indices, cutting.uncut_weights)
+        uncut = graphs.weighted_graph(backend, *lists, _SHAPE.one_way)
+        hierarchy = self._hierarchy(model._replace(graph=uncut))
+        choice = choose(hierarchy, None, self.resolution)
+        if hierarchy.view is not None:
+            return choice
+        labels = divide(hierarchy.tree, hierarchy.valid, choice.n_clusters).labels
+        labels = hierarchy.tree.vertex_labels(backend, labels)
+        core = group_totals(backend, cutting.core.astype(np.float32), labels, choice.n_clusters)
+        lost = min(masks.count(core == 0), choice.n_clusters - 1)
+        scores = {c - lost: score for c, score in choice.scores.items() if c > lost}
+        levels = tuple(c - lost for c in choice.levels if c > lost)
+        return Choice(choice.n_clusters - lost, scores, levels)
+
     def _cut(self, model: Model, n_clusters: int | None) -> Cut:
         vertices, cutting = model.vertices, model.cutting
         assert cutting is not None
-        # The holes that noise cutting leaves would pass for borders, so count on the uncut graph.
-        choice = None
         if n_clusters is None:
-            lists = cutting.uncut_indices, cutting.uncut_weights
-            uncut = graphs.weighted_graph(vertices.backend, *lists, _SHAPE.one_way)
-            choice = choose(self._hierarchy(model._replace(graph=uncut)), None, self.resolution)
-        cut = super()._cut(model, choice.n_clusters if choice else n_clusters)
-        if choice:
+            choice = self._choose(model, cutting)
+            cut = super()._cut(model, choice.n_clusters)
             cut = cut._replace(scores=choice.scores, levels=choice.levels)
+        else:
+            cut = super()._cut(model, n_clusters)
         if self.noise == "assign":
             return cut
         labels = vertices.backend.xp.where(cutting.core, cut.labels, -1)

@@ -9,7 +9,7 @@ from gpuclust.backends import masks
 from gpuclust.backends.base import Array, Backend, Graph, Neighbors
 from gpuclust.neighbors.moments import power_of_two_scale
 from gpuclust.neighbors.sphere import chord
-from gpuclust.neighbors.vertices import Vertices
+from gpuclust.neighbors.vertices import Vertices, typical_repeats
 
 ONE_WAY_SHARES = {"average": 0.5, "union": 1.0, "mutual": 0.0}
 """What an edge keeps of its weight when only one of its ends lists the other."""
@@ -63,10 +63,9 @@ def empty_graph(backend: Backend, n: int) -> Graph:
     return Graph(xp.zeros(n + 1, np.int64), xp.empty(0, np.int32), xp.empty(0, np.float32))
 
 
-def _scale_column(backend: Backend, neighbors: Neighbors, k: int, shape: Adaptive) -> int:
-    """The column whose distance is the local scale: before most lists jump to another cluster."""
+def _scale_column(backend: Backend, neighbors: Neighbors, length: int) -> int:
+    """The column of the local scale: before ``length``, and before most lists jump elsewhere."""
     n, squared = len(neighbors.squared), neighbors.squared
-    length = max(1, min(round(shape.scale_share * k), n // 3))
     sample = backend.to_host(squared[:: 1 + n // 1000, 2:length])
     jumps = np.flatnonzero((sample[:, 1:] > _JUMP**2 * sample[:, :-1]).mean(axis=0) > 0.75)
     return int(jumps[0]) + 2 if len(jumps) else length - 1
@@ -93,9 +92,14 @@ def adaptive_weights(
     xp, n, k = backend.xp, len(neighbors.indices), min(k, neighbors.indices.shape[1])
     if k == 0:
         return xp.empty((n, 0), np.float32)
-    scales = local_scales(backend, neighbors, _scale_column(backend, neighbors, k, shape))
+    weighted, length = mass is not None and float(mass.max()) > 1, round(shape.scale_share * k)
+    if weighted:  # the copies of a much repeated row are neighbours too
+        length = min(length, max(round(length / typical_repeats(backend, mass)), 2))
+    # In a very small set the list reaches into other clusters, so look less far along it.
+    column = _scale_column(backend, neighbors, max(1, min(length, n // 3)))
+    scales = local_scales(backend, neighbors, column)
     sparseness, step, weights = scales * scales, 1 + n // 20_000, None
-    if mass is not None and float(mass.max()) > 1:
+    if weighted:
         mass = _local_masses(backend, neighbors, mass)
         sparseness /= xp.maximum(mass, 1e-100)
         weights = backend.to_host(mass[::step]) + 1e-100

@@ -25,6 +25,12 @@ def invert_order(backend: Backend, order: Array) -> Array:
     return inverse
 
 
+def typical_repeats(backend: Backend, mass: Array) -> float:
+    """The rows that a typical vertex stands for, beyond the fivefold spread of mere weights."""
+    sample = np.sort(backend.to_host(mass[:: 1 + len(mass) // 1000]))
+    return float(max(sample[len(sample) // 2] / max(5 * sample[len(sample) // 10], 1e-300), 1.0))
+
+
 @dataclass
 class Vertices:
     """The distinct mapped rows, numbered in the cell order that they had when first built."""
@@ -73,6 +79,11 @@ class Vertices:
         # CuPy's own median takes seconds to compile.
         middle = self.backend.xp.sort(self.mass)[(len(self) - 1) // 2 : len(self) // 2 + 1]
         return float(self.backend.to_host(middle).mean())
+
+    @cached_property
+    def repeats(self) -> float:
+        """See `typical_repeats`."""
+        return typical_repeats(self.backend, self.mass)
 
     @property
     def unit(self) -> float:

@@ -44,7 +44,8 @@ def _gaussian_leak(vertices: Vertices, graph: Graph) -> float:
     shrinkage = 1 + _TILTS[:, None] * np.maximum(variances / variances[0], 0.0)
     information = (np.log(shrinkage) - 1 + 1 / shrinkage).sum(axis=1) / 2
     tilt = np.exp(np.interp(np.log(len(vertices) / degree), information, np.log(_TILTS)))
-    return float(min(_LEAK_PER_WIDTH / np.sqrt(1 + tilt), 1.0))
+    random_graph = 1 - _MODULARITY_PER_SCATTER / np.sqrt(degree)  # no geometry leaks more
+    return float(min(_LEAK_PER_WIDTH / np.sqrt(1 + tilt), random_graph))
 
 
 def _random_graph_leak(backend: Backend, graph: Graph) -> float:

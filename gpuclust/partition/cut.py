@@ -60,7 +60,7 @@ def _size_rules(hierarchy: Hierarchy, count: int) -> list[np.ndarray]:
     usual = valid_merges(vertices, tree, count, method.min_cluster_size)
     if method.min_cluster_size is not None:
         return [usual]
-    return [usual, hierarchy.valid, np.ones(len(usual), bool)]
+    return [usual, hierarchy.valid_for(min(count, hierarchy.expected)), np.ones(len(usual), bool)]
 
 
 def _best_division(hierarchy: Hierarchy, count: int) -> tuple[Division, int]:

@@ -1,5 +1,6 @@
 """All that is known before the count: the levels, the dendrogram and the score of each count."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,10 +8,11 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.backends.base import Array, Graph
 from gpuclust.graph.affinity import Adaptive, adaptive_graph, intrinsic_dimension
-from gpuclust.graph.components import least_cluster_mass
+from gpuclust.graph.components import SMALL_SHARE, least_cluster_mass
+from gpuclust.limits import MAX_ROWS
 from gpuclust.neighbors.vertices import Vertices
 from gpuclust.partition import chance, grain, merging, objective, settings
-from gpuclust.partition.dendrogram import Tree, divide, grow_tree
+from gpuclust.partition.dendrogram import Tree, divide, grow_tree, hand_down
 from gpuclust.partition.levels import Level, coarsen, finest_level, leak, modularity, refine
 
 _LEAVES_PER_CLUSTER = 4  # with fewer, a cluster's seams are unknown
@@ -53,39 +55,51 @@ class Hierarchy(NamedTuple):
     tree: Tree
     method: Method
     weight: float = 0.0  # of the modularity in the score
+    expected: int = MAX_ROWS  # the best count when the smallest branches count too
     view: View | None = None
+
+    def valid_for(self, count: int) -> np.ndarray:
+        """Per merge, whether "auto" may undo it, if it expects about ``count`` clusters.
+
+        A branch far smaller than those counts only if it stands clear of the rest.
+        """
+        tree, least, tuned = self.tree, self.method.min_cluster_size, settings.current()
+        if least is not None:
+            least_mass = least_cluster_mass(self.vertices, 1, least)
+            return tree.masses[tree.children].min(axis=1) >= least_mass
+        smaller = tree.children[
+            np.arange(tree.n_leaves - 1), tree.sizes[tree.children].argmin(axis=1)
+        ]
+        inner, outer = objective.conductances(tree, self._cohesion)
+        counts = (tree.sizes >= SMALL_SHARE * tree.sizes[-1] / count) | (
+            inner > tuned.clear_gap * outer
+        )
+        counts &= tree.sizes >= tuned.least_size
+        aside = np.full(len(counts), -1)
+        aside[smaller[~counts[smaller]]] = 1
+        return hand_down(tree.children, aside)[smaller] < 0
 
     @property
     def valid(self) -> np.ndarray:
-        """Per merge, whether the automatic count may undo it."""
-        tree, least = self.tree, self.method.min_cluster_size
-        if least is None:
-            return tree.sizes[tree.children].min(axis=1) >= settings.current().least_size
-        return tree.masses[tree.children].min(axis=1) >= least_cluster_mass(self.vertices, 1, least)
+        """`valid_for` the expected count."""
+        return self.valid_for(self.expected)
+
+    @property
+    def _cohesion(self) -> np.ndarray | None:
+        return self.levels[-1].backend.to_host(self.levels[-1].cohesion) if self.levels else None
 
     def path(self, valid: np.ndarray | None = None) -> objective.Path:
         """What the objective needs of each count, along the ``valid`` merges."""
-        top = self.levels[-1] if self.levels else None
-        cohesion = None if top is None else top.backend.to_host(top.cohesion)
-        # Chance makes tight clumps only of distinct rows, and less so the more dimensions there are.
-        crowding = settings.current().crowding / _repeats(self.vertices)
+        # Chance makes tight clumps only of distinct rows, and less so in more dimensions.
+        crowding = settings.current().crowding / self.vertices.repeats
         crowding /= max(self.method.dimension / 2, 1)
         return objective.trace(
-            self.tree, cohesion, crowding, self.valid if valid is None else valid
+            self.tree, self._cohesion, crowding, self.valid if valid is None else valid
         )
 
     def scores(self, valid: np.ndarray | None = None) -> np.ndarray:
         """The score of each count from 1."""
         return objective.score_path(self.path(valid), self.weight, self.method.dimension)
-
-
-def _repeats(vertices: Vertices) -> float:
-    """The rows that a typical vertex stands for, beyond the fivefold spread of mere weights."""
-    if (found := vertices.derived.get("repeats")) is None:
-        sample = vertices.backend.to_host(vertices.mass[:: 1 + len(vertices) // 1000])
-        light, typical = np.sort(sample)[[len(sample) // 10, len(sample) // 2]]
-        found = vertices.derived["repeats"] = max(typical / max(5 * light, 1e-300), 1.0)
-    return found
 
 
 def default_method(min_cluster_size: int | None, dimension: float) -> Method:
@@ -108,7 +122,7 @@ def over_levels(vertices: Vertices, levels: list[Level], method: Method) -> Hier
 
 def with_leaves_for(hierarchy: Hierarchy, count: int) -> Hierarchy:
     """``hierarchy``, or one whose dendrogram starts from a level fine enough for ``count``."""
-    vertices, levels, _, method, weight, _ = hierarchy
+    vertices, levels, _, method, weight, *_ = hierarchy
     while len(levels) > 2 and levels[-1].size < count * (_LEAVES_PER_CLUSTER**method.adapts):
         levels = levels[:-1]
     if levels[-1].size < count:
@@ -165,19 +179,24 @@ def _build(vertices: Vertices, graph: Graph, method: Method, groups: Array | Non
         hierarchy = over_levels(vertices, levels, method)
     path = hierarchy.path()
     weight = objective.modularity_weight(path, chance.chance_leak(vertices, graph, path.peak_leak))
-    hierarchy, coarser = hierarchy._replace(weight=weight), None
-    while method.adapts and hierarchy is not coarser:
-        coarser = hierarchy
-        hierarchy = with_leaves_for(hierarchy, int(hierarchy.scores().argmax()) + 1)
-    return hierarchy
+    hierarchy = hierarchy._replace(weight=weight)
+    while True:  # a count that scores nearly best may do so with finer leaves
+        scores = hierarchy.scores()
+        rival = int(np.flatnonzero(scores >= 0.97 * scores.max())[-1]) + 1
+        if not method.adapts or (finer := with_leaves_for(hierarchy, rival)) is hierarchy:
+            return hierarchy._replace(expected=max(int(scores.argmax()) + 1, 2))
+        hierarchy = finer
 
 
 def _view(hierarchy: Hierarchy) -> View | None:
     vertices, (finest, *_), tree, method, *_ = hierarchy
-    backend, scores, gap = vertices.backend, hierarchy.scores(), None
-    dense = vertices.points is not None and not backend.sparse.issparse(vertices.points)
-    if not (method.adapts and dense and len(scores) > _LEAST_PIECES and tree.volumes[-1]):
+    rows, scores, gap = vertices.points, hierarchy.scores(), None
+    if rows is None or not (method.adapts and len(scores) > _LEAST_PIECES and tree.volumes[-1]):
         return None
+    if vertices.backend.sparse.issparse(rows):
+        if rows.shape[0] * rows.shape[1] > 2 * rows.nnz:  # truly sparse rows have no such geometry
+            return None
+        vertices = replace(vertices, points=rows.toarray(order="C"))
     n_pieces = _LEAST_PIECES + int(scores[_LEAST_PIECES - 1 :].argmax())
     if scores[n_pieces - 1] > max(scores[n_pieces - 2], 0):
         pieces = divide(tree, hierarchy.valid, n_pieces).labels

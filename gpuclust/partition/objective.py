@@ -54,13 +54,10 @@ def merge_resolutions(tree: Tree, prior: np.ndarray | float = 0.0) -> np.ndarray
     return (tree.crossing + unseen) * tree.volumes[-1] / volumes.prod(axis=1)
 
 
-def _conductances(
-    tree: Tree, cohesion: np.ndarray | None, crowding: float
-) -> tuple[np.ndarray, np.ndarray]:
+def conductances(tree: Tree, cohesion: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Per node, the conductance of its weakest seam, and an upper bound on that of its border.
 
-    ``cohesion`` is the first of these for the leaves, if it is known. No node is clearer than its
-    size over ``crowding``.
+    ``cohesion`` is the first of these for the leaves, if it is known.
     """
     tuned, n_leaves, total = settings.current(), tree.n_leaves, tree.volumes[-1] or 1.0
     shares = np.clip(tree.volumes / total, 1e-150, 1 - 1e-12)
@@ -76,12 +73,14 @@ def _conductances(
     inner = np.clip(inner, 1e-12, CLIQUE)
     seen = tree.boundaries / total / (shares * (1 - shares))
     unseen = prior * (1 / tree.sizes + 1 / np.maximum(tree.sizes[-1] - tree.sizes, 1))
-    outer = (np.sqrt(seen) + np.sqrt(unseen)) ** 2  # as for a Poisson count
-    return inner, outer + inner * (1 / tuned.clear_gap + crowding / tree.sizes)
+    return inner, (np.sqrt(seen) + np.sqrt(unseen)) ** 2  # as for a Poisson count
 
 
 def trace(tree: Tree, cohesion: np.ndarray | None, crowding: float, valid: np.ndarray) -> Path:
-    """The `Path` of the ``valid`` merges. At each step two clusters' terms replace one's."""
+    """The `Path` of the ``valid`` merges. At each step two clusters' terms replace one's.
+
+    No cluster is clearer than its size over ``crowding``.
+    """
     undone, root = np.flatnonzero(valid)[::-1], len(tree.sizes) - 1
     sides, parents = tree.children[undone], np.full(root + 1, -1)
     parents[sides], parents[root] = sides, root
@@ -91,7 +90,8 @@ def trace(tree: Tree, cohesion: np.ndarray | None, crowding: float, valid: np.nd
         return terms[root] + np.append(0.0, np.cumsum(terms[sides].sum(axis=1) - terms[parents]))
 
     total, power = tree.volumes[-1] or 1.0, settings.current().weakest
-    inner, outer = _conductances(tree, cohesion, crowding)
+    inner, outer = conductances(tree, cohesion)
+    outer += inner * (1 / settings.current().clear_gap + crowding / tree.sizes)
     shares, own = tree.sizes / tree.sizes[-1], 1 / max(tree.sizes[-1], 2)  # none pairs with itself
     counted = sums(shares)  # all but the branches that are set aside
     mean_inner = np.maximum(sums(shares * inner**-power) / counted, 1.0) ** (-1 / power)
@@ -143,9 +143,9 @@ def at_resolution(scores: np.ndarray, resolution: float) -> np.ndarray:
 
 def notable_counts(scores: np.ndarray) -> tuple[int, ...]:
     """The best count, and the next best ones above 1 that are well apart."""
-    counts, left = np.arange(1, len(scores) + 1), scores.copy()
+    splits, left = np.arange(len(scores)), scores.copy()
     found: list[int] = []
     while len(found) < MOST_LEVELS and left.max() > -np.inf:
-        found.append(best := int(left.argmax()) + 1)
-        left[(counts < best * _LEVEL_RATIO) & (counts > best / _LEVEL_RATIO)] = left[0] = -np.inf
+        found.append((best := int(left.argmax())) + 1)
+        left[(splits <= best * _LEVEL_RATIO) & (splits >= best / _LEVEL_RATIO)] = left[0] = -np.inf
     return tuple(found)

@@ -8,7 +8,7 @@ from gpuclust.graph.affinity import count_labels, empty_graph
 from gpuclust.graph.components import component_labels, number_kept
 
 _TIED = 1.001  # the ratio of squared distances within which the two nearest count as equal
-_STRAND_TIES = 12
+_STRAND_TIES = 4
 
 
 def host_matrix(backend: Backend, graph: Graph) -> scipy.sparse.csr_array:

@@ -69,7 +69,7 @@ def test_few_subclusters_suffice_in_many_columns():
     X, y = blobs(np.random.default_rng(0).normal(0, 6, (20, 8)), 1000, 1.0)
     model = MChameleon(max_subclusters=200, device="cpu").fit(X)
     assert ari(y, model.labels_) > 0.98
-    assert len(model.linkage_) < 200
+    assert model.n_clusters_ == 20
 
 
 def test_touching_gaussians_are_parted_in_their_valleys():

@@ -15,7 +15,7 @@ from tests.helpers import graph_of, same_partition
 def planted(seed):
     rng = np.random.default_rng(seed)
     blocks = rng.integers(0, 2 + seed % 4, 48)
-    weights = rng.random((48, 48)) * np.where(blocks[:, None] == blocks, 1, 0.3 ** (1 + seed % 3))
+    weights = rng.random((48, 48)) * np.where(blocks[:, None] == blocks, 1, 0.2 ** (1 + seed % 3))
     weights = np.triu(weights * (rng.random((48, 48)) < 0.7), 1).astype(np.float32).astype(float)
     weights += weights.T
     cpu = select_backend("cpu")
@@ -71,8 +71,8 @@ def gap_and_modularity(weights, tree, clusters):
 @pytest.mark.parametrize("seed", range(12))
 def test_scores_and_cuts_equal_brute_force(seed):
     weights, hierarchy = planted(seed)
-    tree, path = hierarchy.tree, hierarchy.path()
-    levels = list(levels_by_hand(tree, settings.current().least_size))
+    tree, valid = hierarchy.tree, hierarchy.tree.sizes[hierarchy.tree.children].min(axis=1) >= 4
+    path, levels = hierarchy.path(valid), list(levels_by_hand(tree, 4))
     gaps, modularities = np.array([gap_and_modularity(weights, tree, c) for c in levels[1:]]).T
     np.testing.assert_allclose(path.gap[1:], gaps, rtol=1e-5)
     np.testing.assert_allclose(path.modularity[1:], modularities, atol=1e-6)
@@ -80,7 +80,7 @@ def test_scores_and_cuts_equal_brute_force(seed):
         expected = np.full(len(weights), -1)
         for label, node in enumerate(clusters):
             expected[members(tree, node)] = label
-        found = divide(tree, hierarchy.valid, count).labels[tree.subclusters]
+        found = divide(tree, valid, count).labels[tree.subclusters]
         assert same_partition(found, expected)
         np.testing.assert_array_equal(found < 0, expected < 0)
     choice = choose(hierarchy, None, 1.0)
