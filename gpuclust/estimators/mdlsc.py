@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpuclust.estimators.spectral import SpectralClustering
+from gpuclust.graph.affinity import Adaptive
 
 
 class MDLSC(SpectralClustering):
@@ -23,6 +24,9 @@ class MDLSC(SpectralClustering):
     >>> metrics.accuracy(y, MDLSC(3).fit_predict(X)) > 0.9
     True
     """
+
+    # Its map squashes shapes towards one another, so edges that only one end lists cross more gaps.
+    _adaptive = Adaptive(one_way=0.15)
 
     def __init__(
         self,
