@@ -155,7 +155,12 @@ class NCNNSC(SpectralCutter):
             del natural, lists
         with progress.stage("graph"):
             if self.affinity == "adaptive":
-                graph = graphs.adaptive_graph(backend, kept, k, _SHAPE, vertices.mass[core])
+                # Longer lists must not widen the local scale, or they would blur small clusters.
+                share = _SHAPE.scale_share * min(
+                    max(self.n_neighbors, _COUNT_NEIGHBORS) / (k or 1), 1
+                )
+                shape = _SHAPE._replace(scale_share=share)
+                graph = graphs.adaptive_graph(backend, kept, k, shape, vertices.mass[core])
             else:
                 gamma = graphs.gaussian_gamma(vertices, self.gamma, kept, k)
                 graph = graphs.neighbor_graph(backend, kept, k, "gaussian", "union", gamma)
@@ -166,7 +171,7 @@ class NCNNSC(SpectralCutter):
     def _choose(self, model: Model, cutting: NoiseCutting) -> Choice:
         """The count on the uncut graph, since the holes that cutting leaves would pass for borders.
 
-        A cluster that was cut as noise altogether is not counted.
+        A cluster that was mostly cut as noise is not counted.
         """
         backend, lists = model.vertices.backend, (cutting.uncut_indices, cutting.uncut_weights)
         uncut = graphs.weighted_graph(backend, *lists, _SHAPE.one_way)
@@ -176,8 +181,8 @@ class NCNNSC(SpectralCutter):
             return choice
         labels = divide(hierarchy.tree, hierarchy.valid, choice.n_clusters).labels
         labels = hierarchy.tree.vertex_labels(backend, labels)
-        core = group_totals(backend, cutting.core.astype(np.float32), labels, choice.n_clusters)
-        lost = min(masks.count(core == 0), choice.n_clusters - 1)
+        core = group_totals(backend, cutting.core - 0.5, labels, choice.n_clusters)
+        lost = min(masks.count(core < 0), choice.n_clusters - 1)
         scores = {c - lost: score for c, score in choice.scores.items() if c > lost}
         levels = tuple(c - lost for c in choice.levels if c > lost)
         return Choice(choice.n_clusters - lost, scores, levels)

@@ -96,6 +96,8 @@ def _best_rival(
     top = levels[-1]._replace(backend=cpu, edges=edges, volumes=tree.volumes[leaves])
     resolution = ranking = float(resolutions[division.last])
     gentle = float(resolutions[: division.last + 1].min())
+    if resolution == 0:  # the clusters are unions of components
+        return spread_labels(cpu, top.graph, division.labels), 0.0
     linked = centres.link_centres(vertices, tree, top, division.labels, method.dimension)
     if linked is not None:
         top, other = linked, over_levels(vertices, [*levels[:-1], linked], method)
@@ -104,17 +106,15 @@ def _best_rival(
             rivals.append(found.labels)
             ranking = objective.merge_resolutions(tree)[found.last]
             ranking *= top.volumes.sum() / tree.volumes[-1]
-    if resolution == 0:  # the clusters are unions of components
-        return spread_labels(cpu, top.graph, division.labels), 0.0
     if propose is not None and count <= settings.current().eigenvectors:
         rivals.append(_propose(top, tree, division.labels < 0, count, propose))
     rivals = [spread_labels(cpu, top.graph, labels) for labels in rivals]
-    best = rivals[0]
+    # A rival may not spend a cluster on a group that the size rule has refused.
+    best, usual = rivals[0], least_cluster_mass(vertices, count, method.min_cluster_size)
+    least = max(min(usual, hierarchy.tree.masses[division.nodes].min() / 2), _least_mass(hierarchy))
     for labels in rivals:
         labels = move(top, labels + 1, count + 1, ranking * gentle / resolution, method.sweeps) - 1
-        if np.bincount(labels + 1, tree.masses[leaves], count + 1)[1:].min() > _least_mass(
-            hierarchy
-        ):
+        if np.bincount(labels + 1, tree.masses[leaves], count + 1)[1:].min() > least:
             best = max(best, labels, key=lambda found: modularity(top, found, ranking))
     return best, gentle
 

@@ -198,10 +198,11 @@ def _view(hierarchy: Hierarchy) -> View | None:
             return None
         vertices = replace(vertices, points=rows.toarray(order="C"))
     n_pieces = _LEAST_PIECES + int(scores[_LEAST_PIECES - 1 :].argmax())
-    if scores[n_pieces - 1] > max(scores[n_pieces - 2], 0):
+    curved = method.dimension < _CURVE
+    if scores[n_pieces - 1] > max(scores[n_pieces - 2], -np.inf if curved else 0):
         pieces = divide(tree, hierarchy.valid, n_pieces).labels
         gap = grain.grain_gap(vertices, finest.graph, tree, pieces)
-    if gap is None and method.dimension > _CURVE:
+    if gap is None and not curved:
         return None
     points, places = grain.coarse_points(vertices, tree, gap, method.dimension)
     lists = points.neighbors(_VIEW_NEIGHBORS, "auto")[0]

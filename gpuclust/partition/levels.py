@@ -223,9 +223,7 @@ def refine(
         if groups is not None:
             labels = relabel(backend, groups, labels)
             awake = None if awake is None else awake[groups]
-        if sweeps and (
-            groups is not None or not settled
-        ):  # those labelled -1 have no edges, or none to the others
+        if sweeps and (groups is not None or not settled):
             labels = move(level, labels + 1, n_groups + 1, resolution, sweeps, awake=awake) - 1
             if level.groups is not None:
                 outside = backend.row_sums(graph.indptr, graph.weights)

@@ -79,7 +79,7 @@ def conductances(tree: Tree, cohesion: np.ndarray | None) -> tuple[np.ndarray, n
 def trace(tree: Tree, cohesion: np.ndarray | None, crowding: float, valid: np.ndarray) -> Path:
     """The `Path` of the ``valid`` merges. At each step two clusters' terms replace one's.
 
-    No cluster is clearer than its size over ``crowding``.
+    No cluster is clearer than its size over ``crowding``, unless next to nothing leaves it.
     """
     undone, root = np.flatnonzero(valid)[::-1], len(tree.sizes) - 1
     sides, parents = tree.children[undone], np.full(root + 1, -1)
@@ -91,7 +91,8 @@ def trace(tree: Tree, cohesion: np.ndarray | None, crowding: float, valid: np.nd
 
     total, power = tree.volumes[-1] or 1.0, settings.current().weakest
     inner, outer = conductances(tree, cohesion)
-    outer += inner * (1 / settings.current().clear_gap + crowding / tree.sizes)
+    clear = settings.current().clear_gap
+    outer += inner / clear + np.minimum(inner * crowding / tree.sizes, clear * outer)
     shares, own = tree.sizes / tree.sizes[-1], 1 / max(tree.sizes[-1], 2)  # none pairs with itself
     counted = sums(shares)  # all but the branches that are set aside
     mean_inner = np.maximum(sums(shares * inner**-power) / counted, 1.0) ** (-1 / power)

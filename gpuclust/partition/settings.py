@@ -39,7 +39,7 @@ class Settings:
     # By how much the best modularity of small samples of noise can exceed its estimate.
     margin: float = 0.07
     # The modularity's weight, reached where it exceeds chance by as much as real embeddings' does.
-    modularity_weight: float = 3.0
+    modularity_weight: float = 2.0
     # Links between centres weigh this many times the cut, so they leave a clear cut alone.
     centre_links: float = 12.0
     # Up to this count, eigenvectors propose clusters. Beyond it they cost more than all else.

@@ -54,9 +54,7 @@ CLUSTERED = {
 def test_the_count_is_found(estimator, name):
     X, y = CLUSTERED[name]()
     model = estimator().fit(X)
-    # To NCNNSC, a group with fewer rows than its natural neighbours is noise.
-    lost = estimator is NCNNSC and sum(model.noise_mask_[y == c].all() for c in range(y.max() + 1))
-    assert model.n_clusters_ == y.max() + 1 - lost and lost <= 1
+    assert model.n_clusters_ == y.max() + 1
     assert ari(y[y >= 0], model.labels_[y >= 0]) > 0.97
     np.testing.assert_array_equal(model.labels_for(model.n_clusters_), model.labels_)
 
