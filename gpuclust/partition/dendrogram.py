@@ -7,9 +7,9 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from gpuclust import limits
 from gpuclust.backends.base import Array, Backend
-from gpuclust.backends.cpu.pool import kernel
 from gpuclust.graph.components import group_totals, least_cluster_mass, relabel
 from gpuclust.graph.linkage import link_groups
+from gpuclust.jit import kernel
 from gpuclust.neighbors.vertices import Vertices
 from gpuclust.partition import merging, settings
 from gpuclust.partition.levels import Level, project, to_host

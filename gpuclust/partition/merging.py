@@ -13,7 +13,7 @@ import numpy as np
 
 from gpuclust import progress
 from gpuclust.backends.base import Contraction
-from gpuclust.backends.cpu.pool import kernel
+from gpuclust.jit import kernel
 
 CONDUCTANCE, RELATIVE, BISECTION = range(3)
 """The lesser group's conductance to the greater, over the greater's size to the power alpha;

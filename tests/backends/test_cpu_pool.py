@@ -60,7 +60,7 @@ def test_ties_fall_alike_in_a_second_thread():
 
 PROGRAM = """
 import resource, signal, sys
-from gpuclust.backends.cpu.pool import kernel
+from gpuclust.jit import kernel
 
 @kernel
 def double(x):

@@ -6,9 +6,10 @@ import numpy as np
 
 from gpuclust.backends.base import Array, Graph
 from gpuclust.backends.cpu import simd
-from gpuclust.backends.cpu.pool import kernel, n_threads, run_chunks
+from gpuclust.backends.cpu.pool import n_threads, run_chunks
 from gpuclust.backends.cpu.simd import load_lanes, multiply_add, pointer, subtract
 from gpuclust.backends.cpu.spare import new_block
+from gpuclust.jit import kernel
 
 _CHUNK_ITEMS = 1 << 17
 _RUN_ROWS = 512  # rows summed in the block's own precision before float64 takes over

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backends.cpu import simd
-from gpuclust.backends.cpu.pool import kernel, run_chunks
+from gpuclust.backends.cpu.pool import run_chunks
 from gpuclust.backends.cpu.simd import if_less, least, load_line, multiply_add, pointer, subtract
+from gpuclust.jit import kernel
 
 _CHUNK_TERMS = 1 << 23
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from gpuclust.backends.base import Array, Contraction, Graph
 from gpuclust.backends.cpu.graphs import CHUNK_VERTICES
-from gpuclust.backends.cpu.pool import kernel, run_chunks
+from gpuclust.backends.cpu.pool import run_chunks
+from gpuclust.jit import kernel
 
 
 @kernel

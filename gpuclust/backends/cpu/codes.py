@@ -4,8 +4,9 @@ import numpy as np
 
 from gpuclust.backends.base import MAX_CODE_STEP, Array, Codes, Members
 from gpuclust.backends.cpu import simd
-from gpuclust.backends.cpu.pool import kernel, run_chunks
+from gpuclust.backends.cpu.pool import run_chunks
 from gpuclust.backends.cpu.simd import load16, offset, pointer
+from gpuclust.jit import kernel
 
 _CHUNK_ITEMS = 1 << 19
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from gpuclust.backends.base import Array, Graph
-from gpuclust.backends.cpu.pool import kernel, run_chunks
+from gpuclust.backends.cpu.pool import run_chunks
+from gpuclust.jit import kernel
 
 CHUNK_VERTICES = 1 << 15
 

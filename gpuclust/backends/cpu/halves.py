@@ -13,11 +13,12 @@ from gpuclust.backends.base import Cells, Neighbors
 from gpuclust.backends.cpu import products, pruning, selection, simd
 from gpuclust.backends.cpu.device import free_memory
 from gpuclust.backends.cpu.panels import PANEL, build_panels
-from gpuclust.backends.cpu.pool import kernel, run_chunks
+from gpuclust.backends.cpu.pool import run_chunks
 from gpuclust.backends.cpu.products import ROWS
 from gpuclust.backends.cpu.selection import Labels
 from gpuclust.backends.cpu.simd import inline, load16, offset, pointer
 from gpuclust.backends.cpu.tiles import search_panels
+from gpuclust.jit import kernel
 
 _BATCH = 512  # pairs whose direct differences are taken together, so that the reads overlap
 _PROBES = 10

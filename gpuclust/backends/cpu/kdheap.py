@@ -7,9 +7,10 @@ import numpy as np
 from gpuclust.backends.base import Neighbors
 from gpuclust.backends.cpu import selection
 from gpuclust.backends.cpu.kdtree import LEAF, STACK, Tree, node_ranges, to_box
-from gpuclust.backends.cpu.pool import kernel, run_chunks
+from gpuclust.backends.cpu.pool import run_chunks
 from gpuclust.backends.cpu.selection import Labels, precedes
 from gpuclust.backends.cpu.simd import offset, pointer
+from gpuclust.jit import kernel
 
 
 @kernel

@@ -13,9 +13,10 @@ from gpuclust.backends.base import Neighbors
 from gpuclust.backends.cpu import simd
 from gpuclust.backends.cpu.kdheap import search_singly
 from gpuclust.backends.cpu.kdtree import LANES, LEAF, STACK, Tree, node_ranges, split_space, to_box
-from gpuclust.backends.cpu.pool import kernel, run_chunks
+from gpuclust.backends.cpu.pool import run_chunks
 from gpuclust.backends.cpu.selection import Labels, precedes
 from gpuclust.backends.cpu.simd import greatest, inline, least, load8, offset, pointer, store
+from gpuclust.jit import kernel
 
 _MAX_LANE_NEIGHBORS = 1024  # the network costs k per candidate, a heap log k
 _INFINITE = 0x7F800000  # the key of infinity; NaN and unseen points have greater ones

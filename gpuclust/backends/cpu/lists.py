@@ -4,8 +4,9 @@ import numpy as np
 
 from gpuclust.backends.base import Array, Graph, Neighbors
 from gpuclust.backends.cpu import simd
-from gpuclust.backends.cpu.pool import kernel, run_chunks
+from gpuclust.backends.cpu.pool import run_chunks
 from gpuclust.backends.cpu.simd import pointer
+from gpuclust.jit import kernel
 
 _CHUNK_ENTRIES = 1 << 17
 _SCAN_WIDTH = 48  # longer lists are sorted, and bisected down to this length

@@ -3,7 +3,8 @@
 import numpy as np
 
 from gpuclust.backends.base import MOVE_PHASES, Array, Graph
-from gpuclust.backends.cpu.pool import kernel, run_chunks
+from gpuclust.backends.cpu.pool import run_chunks
+from gpuclust.jit import kernel
 
 _CHUNK_EDGES = 1 << 18
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backends.cpu import simd
-from gpuclust.backends.cpu.pool import kernel, run_chunks
+from gpuclust.backends.cpu.pool import run_chunks
 from gpuclust.backends.cpu.selection import squared_distance
 from gpuclust.backends.cpu.simd import inline, load8, offset, pointer
+from gpuclust.jit import kernel
 
 PANEL = 16
 """Points whose products with one query fill a vector."""

@@ -5,9 +5,10 @@ from scipy import sparse
 
 from gpuclust.backends.base import Array
 from gpuclust.backends.cpu import simd
-from gpuclust.backends.cpu.pool import fast_kernel, kernel, n_threads, run_chunks
+from gpuclust.backends.cpu.pool import n_threads, run_chunks
 from gpuclust.backends.cpu.simd import offset, pointer
 from gpuclust.backends.cpu.spare import new_block
+from gpuclust.jit import fast_kernel, kernel
 
 _CHUNK_ITEMS = 1 << 18
 _LEAST_MOVED = 256  # bytes; shorter rows are copied faster than they are moved in place

@@ -11,8 +11,9 @@ import numpy as np
 from gpuclust.backends.base import NO_CANDIDATE, Array, Cells, Codes, Members, Neighbors
 from gpuclust.backends.cpu import selection, simd
 from gpuclust.backends.cpu.byte_products import PANEL, ROWS, multiply_panels, panel_bias
-from gpuclust.backends.cpu.pool import kernel, run_chunks
+from gpuclust.backends.cpu.pool import run_chunks
 from gpuclust.backends.cpu.simd import inline, load8, load16, offset, pointer
+from gpuclust.jit import kernel
 
 _SLAB = 1024  # members
 _SLAB_BYTES = 3 << 17  # their panels stay in the second-level cache

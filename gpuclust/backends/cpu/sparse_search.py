@@ -7,11 +7,12 @@ import numpy as np
 from gpuclust.backends.base import Cells, Neighbors
 from gpuclust.backends.cpu import selection
 from gpuclust.backends.cpu.graphs import row_sums
-from gpuclust.backends.cpu.pool import kernel, run_chunks
+from gpuclust.backends.cpu.pool import run_chunks
 from gpuclust.backends.cpu.selection import Labels
 from gpuclust.backends.cpu.simd import inline, offset, outline, pointer
 from gpuclust.backends.cpu.vectors import count_labels
 from gpuclust.backends.postings import LEVELS, SKIPPED_SHARE, index_rows, rounding_error
+from gpuclust.jit import kernel
 
 _WINDOW = 4096
 _CHUNK_PAIRS = 1 << 24

@@ -12,10 +12,11 @@ import numpy as np
 from gpuclust.backends.base import Cells, Neighbors
 from gpuclust.backends.cpu import products, pruning, selection, simd
 from gpuclust.backends.cpu.panels import PANEL
-from gpuclust.backends.cpu.pool import kernel, run_chunks
+from gpuclust.backends.cpu.pool import run_chunks
 from gpuclust.backends.cpu.products import ROWS
 from gpuclust.backends.cpu.selection import Labels, squared_distance
 from gpuclust.backends.cpu.simd import inline, load16, offset, pointer
+from gpuclust.jit import kernel
 
 
 class _Lists(NamedTuple):
