@@ -40,7 +40,7 @@ class Tally(NamedTuple):
     """What some rows make of a sample."""
 
     counts: np.ndarray  # int64 per vertex: the rows nearest to it
-    strays: Sample  # of the rows that the sample does not cover
+    uncovered: Sample  # of the rows that the sample does not cover
 
 
 def _index(sample: Sample, plan: Plan) -> tuple[Locator, np.ndarray]:
@@ -70,38 +70,40 @@ def _tally(rows: np.ndarray, locator: Locator, plan: Plan) -> Tally:
             offsets = offsets - select_rows(backend, vertices.points, nearest)
             squared = backend.to_host((offsets * offsets).sum(axis=1))
         nearest = backend.to_host(nearest)
-    strays = sample_rows(rows[~(squared <= locator.values[nearest])], plan.seed, plan.island_rows)
-    return Tally(np.bincount(nearest, minlength=len(locator.values)), strays)
+    uncovered = sample_rows(
+        rows[~(squared <= locator.values[nearest])], plan.seed, plan.island_rows
+    )
+    return Tally(np.bincount(nearest, minlength=len(locator.values)), uncovered)
 
 
 def _merge_tallies(tallies: list[Tally], plan: Plan) -> Tally:
-    counts, strays = zip(*tallies, strict=True)
-    return Tally(np.sum(counts, axis=0), merge_samples(list(strays), plan.island_rows))
+    counts, uncovered = zip(*tallies, strict=True)
+    return Tally(np.sum(counts, axis=0), merge_samples(list(uncovered), plan.island_rows))
 
 
 def _add_islands(sample: Sample, tally: Tally, plan: Plan) -> Sample | None:
-    """The sample with the strays whose lists never lead to a covered row; None if none is new.
+    """The sample with the uncovered rows whose lists never lead to a covered row; None if none is new.
 
-    The other strays are outliers, or thin noise beside a cluster, and must stay as thin.
+    The other uncovered rows are outliers, or thin noise beside a cluster, and must stay as thin.
     """
-    strays, k = tally.strays, plan.n_neighbors
-    if len(strays.rows) <= k:
+    uncovered, k = tally.uncovered, plan.n_neighbors
+    if len(uncovered.rows) <= k:
         return None
-    rows = np.concatenate([strays.rows, sample.rows])
+    rows = np.concatenate([uncovered.rows, sample.rows])
     with on_device(plan.device, None) as backend:
         vertices = make_vertices(backend, backend.to_device(rows), plan.metric, None, plan.search)
-        own = vertices.of_row[: len(strays.rows)]
+        own = vertices.of_row[: len(uncovered.rows)]
         found = vertices.nearest(select_rows(backend, vertices.points, own), k + 1)
         own, lists = backend.to_host(own), backend.to_host(found.indices)
     enclosed = np.zeros(len(vertices), bool)
     enclosed[own] = True
     while (leaking := enclosed[own] & ~enclosed[lists].all(axis=1)).any():
         enclosed[own[leaking]] = False
-    new = enclosed[own] & ~np.isin(strays.hashes, sample.hashes)
+    new = enclosed[own] & ~np.isin(uncovered.hashes, sample.hashes)
     if not new.any():
         return None
     room = plan.size - int(new.sum())
-    pairs = zip(sample, strays, strict=True)
+    pairs = zip(sample, uncovered, strict=True)
     return Sample(*(np.concatenate([even[:room], rare[new]]) for even, rare in pairs))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.backends.base import Backend
-from gpuclust.dask.shards import Atlas, Shard, Sharded, make_shards, reached_shards
+from gpuclust.dask.shards import CellMap, Shard, Sharded, make_shards, reached_shards
 from gpuclust.dask.tasks import Task, count_threads, fetch, keep, on_device, task
 from gpuclust.neighbors.cells import build_cells
 from gpuclust.neighbors.distinct import select_rows
@@ -55,22 +55,22 @@ def _search_shard(
 
 
 def _search_home(
-    shard: Shard, number: int, atlas: Atlas, k: int, device: str
+    shard: Shard, number: int, cell_map: CellMap, k: int, device: str
 ) -> tuple[Lists, dict[int, np.ndarray]]:
     """A shard's lists within itself, and the positions that each other shard has to see."""
     with on_device(device) as backend:
         squared, rows = _search_shard(backend, shard, k, None)
-        errands = reached_shards(backend, atlas, shard, number, np.sqrt(squared[:, -1]))
-    return Lists(shard.rows, squared, rows), errands
+        outgoing = reached_shards(backend, cell_map, shard, number, np.sqrt(squared[:, -1]))
+    return Lists(shard.rows, squared, rows), outgoing
 
 
-def _count_errands(home: tuple[Lists, dict[int, np.ndarray]]) -> dict[int, int]:
+def _count_outgoing(home: tuple[Lists, dict[int, np.ndarray]]) -> dict[int, int]:
     return {number: len(queries) for number, queries in home[1].items()}
 
 
 def _request(shard: Shard, home: tuple[Lists, dict[int, np.ndarray]], target: int) -> Request:
-    lists, errands = home
-    queries = errands[target]
+    lists, outgoing = home
+    queries = outgoing[target]
     return Request(queries, shard.points[queries], lists.squared[queries, -1])
 
 
@@ -120,9 +120,9 @@ def _batches(sizes: np.ndarray, most: int) -> Iterator[list[int]]:
 def search_homes(sharded: Sharded, k: int, device: str) -> tuple[list[Task], np.ndarray]:
     """Search each shard within itself. Also gives the queries to send, by (sender, target)."""
     shards = enumerate(sharded.shards)
-    homes = keep([task(_search_home, shard, i, sharded.atlas, k, device) for i, shard in shards])
+    homes = keep([task(_search_home, shard, i, sharded.cell_map, k, device) for i, shard in shards])
     traffic = np.zeros((len(homes), len(homes)), np.int64)
-    for sender, counts in enumerate(fetch([task(_count_errands, home) for home in homes])):
+    for sender, counts in enumerate(fetch([task(_count_outgoing, home) for home in homes])):
         traffic[sender, list(counts)] = list(counts.values())
     return homes, traffic
 

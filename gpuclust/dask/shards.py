@@ -28,7 +28,7 @@ class Shard(NamedTuple):
     cells: np.ndarray  # int32
 
 
-class Atlas(NamedTuple):
+class CellMap(NamedTuple):
     """Where the cells are."""
 
     centres: np.ndarray  # (cells, d)
@@ -41,7 +41,7 @@ class Sharded(NamedTuple):
     """Shards on the workers."""
 
     shards: list[Task]
-    atlas: Task
+    cell_map: Task
     shares: np.ndarray  # (partitions, shards): the rows that each has in common
 
 
@@ -120,7 +120,7 @@ def make_shards(
     begins = np.cumsum(sizes) - sizes
     places = begins + np.cumsum(counts, axis=0) - counts
     last = np.where(sizes > 0, (begins + sizes - 1) // shard_rows, -1)
-    atlas = Atlas(centres, np.sqrt(farthest.max(axis=0)), begins // shard_rows, last)
+    cell_map = CellMap(centres, np.sqrt(farthest.max(axis=0)), begins // shard_rows, last)
     edges = np.arange(n_shards + 1) * shard_rows
     shares = np.array([_shares(*row, edges) for row in zip(places, counts, strict=True)])
     dealt = [
@@ -131,20 +131,20 @@ def make_shards(
         task(_join, [dealt[i][number] for i in np.flatnonzero(shares[:, number])])
         for number in range(n_shards)
     ]
-    return Sharded(keep(shards), constant(atlas), shares)
+    return Sharded(keep(shards), constant(cell_map), shares)
 
 
 def reached_shards(
-    backend: Backend, atlas: Atlas, shard: Shard, own: int, reach: np.ndarray
+    backend: Backend, cell_map: CellMap, shard: Shard, own: int, reach: np.ndarray
 ) -> dict[int, np.ndarray]:
     """For each other shard, the positions of the rows that may be within ``reach`` of one of its.
 
     A cell lies inside a ball about its centre, and on its own side of the plane midway to any
     other centre. A row that is further than its reach from either has no neighbour there.
     """
-    centres = backend.to_device(atlas.centres)
-    abroad = (atlas.last >= 0) & ((atlas.first != own) | (atlas.last != own))
-    reach, radii = reach * (1 + _SLACK), atlas.radii * (1 + _SLACK)
+    centres = backend.to_device(cell_map.centres)
+    abroad = (cell_map.last >= 0) & ((cell_map.first != own) | (cell_map.last != own))
+    reach, radii = reach * (1 + _SLACK), cell_map.radii * (1 + _SLACK)
     found: dict[int, list[np.ndarray]] = {}
 
     def squared_to(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -153,7 +153,7 @@ def reached_shards(
 
     for home in np.unique(shard.cells):
         members = np.flatnonzero(shard.cells == home).astype(np.int32)
-        apart = np.sqrt(squared_to(atlas.centres[[home]], np.arange(len(radii)))[0])
+        apart = np.sqrt(squared_to(cell_map.centres[[home]], np.arange(len(radii)))[0])
         span = radii[home] + reach[members].max()
         near = np.flatnonzero(abroad & (apart <= span + np.minimum(span, radii)))
         height = max(1, _TILE_ITEMS // (len(near) + 1))
@@ -166,6 +166,6 @@ def reached_shards(
                 hit = ~(there - here - rounding > 2 * apart[near] * limit)
             hit &= there <= (radii[near] + limit) ** 2
             for column in np.flatnonzero(hit.any(axis=0)):
-                for number in range(atlas.first[near[column]], atlas.last[near[column]] + 1):
+                for number in range(cell_map.first[near[column]], cell_map.last[near[column]] + 1):
                     found.setdefault(number, []).append(rows[hit[:, column]])
     return {n: np.unique(np.concatenate(parts)) for n, parts in found.items() if n != own}

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust import progress
-from gpuclust.estimators.merging import TreeClusterer
+from gpuclust.estimators.tree_base import TreeClusterer
 from gpuclust.graph.affinity import intrinsic_dimension
 from gpuclust.graph.components import attach
 from gpuclust.graph.density import neighbor_spacing

@@ -7,7 +7,7 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.backends.base import Graph, Neighbors
 from gpuclust.estimators.base import PRECOMPUTED
-from gpuclust.estimators.merging import TreeClusterer
+from gpuclust.estimators.tree_base import TreeClusterer
 from gpuclust.graph.affinity import Adaptive, adaptive_graph, intrinsic_dimension
 from gpuclust.graph.density import neighbor_spacing
 from gpuclust.neighbors.vertices import Vertices

@@ -10,7 +10,7 @@ from gpuclust.backends.base import Array
 from gpuclust.estimators.spectral_base import SpectralCutter
 from gpuclust.graph import affinity as graphs
 from gpuclust.graph.components import group_totals
-from gpuclust.graph.core import NOISE_RULES, core_natural, find_noise, spread_graph
+from gpuclust.graph.noise_cutting import NOISE_RULES, core_natural, find_noise, spread_graph
 from gpuclust.neighbors.natural import natural_width, read_natural
 from gpuclust.neighbors.vertices import Vertices
 from gpuclust.partition.cut import Choice, choose

@@ -24,7 +24,7 @@ from gpuclust.validation import check_choice, check_integer, check_real
 ASSIGNMENTS = ("refined", "kmeans", "cuml")
 
 _ADAPTIVE = ("adaptive", "precomputed_nearest_neighbors")
-_GRADED_DIMENSIONS = 16  # in more, all neighbours are about equally far
+_WEAK_BRIDGE_DIMENSIONS = 16  # in more, all neighbours are about equally far
 
 
 class SpectralCutter(GraphClusterer):
@@ -84,8 +84,8 @@ class SpectralCutter(GraphClusterer):
 
     def _embed(self, model: Model, count: int, rng: np.random.Generator) -> Embedded:
         vertices, backend = model.vertices, model.vertices.backend
-        graded = self.affinity in _ADAPTIVE and model.dimension <= _GRADED_DIMENSIONS
-        solver = Solver(self.eigen_solver, graded=graded)
+        weak_bridges = self.affinity in _ADAPTIVE and model.dimension <= _WEAK_BRIDGE_DIMENSIONS
+        solver = Solver(self.eigen_solver, weak_bridges=weak_bridges)
         if self.eigen_tol != "auto":
             solver = solver._replace(tolerance=float(self.eigen_tol))
         kept = backend.xp.ones(len(vertices), bool)

@@ -141,7 +141,7 @@ def _by_neighbors(
     length = np.hypot(*offsets.T).clip(1e-12)[:, None]
     radius = 0.4 * np.maximum(sizes / sizes.max(), 0.02) ** 0.25
     offsets *= radius[cluster, None] * np.tanh(length / 2.5) / length
-    pull = normalize(votes.power(2), "l1")  # one stray neighbour hardly moves a row
+    pull = normalize(votes.power(2), "l1")  # one odd neighbour hardly moves a row
     return pull @ _anchors(centres, means @ votes) + offsets
 
 

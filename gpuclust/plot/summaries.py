@@ -159,8 +159,8 @@ def _draw_ribbons(ax: Axes, at: int, flows: Any, left: np.ndarray, right: np.nda
     upper = starts[thick, None] + (stops - starts)[thick, None] * t * t * (3 - 2 * t)
     x = at + _BAR + (1 - 2 * _BAR) * np.concatenate([t, t[::-1]])
     y = np.hstack([upper, upper[:, ::-1] + flows.data[thick, None]])
-    outlines = list(np.stack(np.broadcast_arrays(x, y), axis=2))
-    ax.add_collection(PolyCollection(outlines, fc=colours(flows.col[thick] - 1), alpha=0.35, lw=0))
+    bands = list(np.stack(np.broadcast_arrays(x, y), axis=2))
+    ax.add_collection(PolyCollection(bands, fc=colours(flows.col[thick] - 1), alpha=0.35, lw=0))
 
 
 def levels(model: Any, ax: Axes | None = None, *, counts: Sequence[int] | None = None) -> Axes:

@@ -231,7 +231,7 @@ def multilevel_spectrum(
     levels: list[Level],
     count: int,
     tolerance: float,
-    graded: bool,
+    weak_bridges: bool,
     rng: np.random.Generator,
 ) -> Spectrum:
     """The ``count`` lowest eigenpairs of a graph that is larger than `coarsest_size`."""
@@ -243,7 +243,7 @@ def multilevel_spectrum(
     # Aggregates blur the eigenvector of a small group on a strong bridge and, unnormalised, that of
     # any vertex of low degree. Residuals cannot show that one is missing, but a few steps with
     # spare columns draw it in.
-    trusted = graded and _is_normalized(laplacian)
+    trusted = weak_bridges and _is_normalized(laplacian)
     for depth in reversed(range(len(levels) - 1)):
         costly = levels[depth].laplacian.graph.n_vertices > _CHEAP_SHARE * n
         if costly and trusted and n >= _NARROWED_FROM and not beyond:

@@ -24,7 +24,7 @@ class Solver(NamedTuple):
 
     name: str = "auto"
     tolerance: float = 0.01
-    graded: bool = False  # weights fall with local distance, so bridges between groups are weak
+    weak_bridges: bool = False  # the weights fall with local distance
 
 
 def _resolve(name: str, n: int, count: int) -> str:
@@ -57,7 +57,9 @@ def lowest_eigenpairs(
     if wanted == 0:
         values, vectors = np.empty(0), backend.xp.empty((n, 0))
     elif name == "multilevel":
-        return multilevel_spectrum(backend, levels, count, solver.tolerance, solver.graded, rng)
+        return multilevel_spectrum(
+            backend, levels, count, solver.tolerance, solver.weak_bridges, rng
+        )
     elif name == "dense":
         values, vectors = dense_eigenpairs(backend, laplacian, wanted)
     elif name == "raft":

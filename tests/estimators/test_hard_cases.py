@@ -163,12 +163,12 @@ def block_graph(between):
     return scipy.sparse.csr_array(np.random.default_rng(1).random(chances.shape) < chances), y
 
 
-def test_noisy_columns_do_not_turn_rows_into_strays():
+def test_noisy_columns_do_not_turn_rows_into_outliers():
     X, y = noisy_gaussians(5, 50, 3.5)
     assert ari(y, SpectralClustering(5).fit_predict(X)) > 0.8
 
 
-def test_a_poor_outline_does_not_trap_kmeans():
+def test_a_poor_dendrogram_does_not_trap_kmeans():
     graph, y = block_graph(0.006)
     assert ari(y, SpectralClustering(3, affinity="precomputed").fit_predict(graph)) > 0.95
 

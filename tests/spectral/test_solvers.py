@@ -23,12 +23,12 @@ def problem(backend, W, normalized=True):
     return make_laplacian(backend, graph, *component_labels(backend, graph), normalized)
 
 
-def solved(backend, W, count, solver, normalized=True, graded=True):
+def solved(backend, W, count, solver, normalized=True, weak_bridges=True):
     """By default with the fewest steps, as an estimator's own graph is solved."""
     with backend.session():
         laplacian, rng = problem(backend, W, normalized), np.random.default_rng(0)
         return lowest_eigenpairs(
-            backend, [Level(laplacian, None)], count, Solver(solver, graded=graded), rng
+            backend, [Level(laplacian, None)], count, Solver(solver, weak_bridges=weak_bridges), rng
         )
 
 
@@ -68,9 +68,9 @@ def test_reported_residuals_are_true_ones(backend, solver):
     np.testing.assert_allclose(v.T @ v, np.eye(5), atol=1e-4)
 
 
-@pytest.mark.parametrize("graded", [True, False])
+@pytest.mark.parametrize("weak_bridges", [True, False])
 @pytest.mark.parametrize("seed", range(12))
-def test_multilevel_matches_dense_on_wild_graphs(seed, graded):
+def test_multilevel_matches_dense_on_wild_graphs(seed, weak_bridges):
     rng = np.random.default_rng(seed)
     n, count = int(rng.integers(300, 700)), int(rng.integers(2, 30))
     X = rng.standard_cauchy((n, int(rng.integers(1, 6))))
@@ -79,7 +79,7 @@ def test_multilevel_matches_dense_on_wild_graphs(seed, graded):
     cpu, normalized = select_backend("cpu"), seed % 3 > 0
     count += problem(cpu, W).n_components
     found, dense = (
-        solved(cpu, W, count, name, normalized, graded) for name in ("multilevel", "dense")
+        solved(cpu, W, count, name, normalized, weak_bridges) for name in ("multilevel", "dense")
     )
     assert_eigenvalues(found.values, dense.values)
 

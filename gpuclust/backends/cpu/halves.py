@@ -38,7 +38,7 @@ class _Shared(NamedTuple):
     tags: np.ndarray  # int64 (n, k), by position
 
 
-@simd.outline
+@simd.helper
 def _offer_pairs(shared: Any, points: Any, order: Any, batch: Any, count: Any) -> None:
     """``batch`` is two slots for each pair, and room for its distance."""
     slots, squared, positions = pointer(batch[0]), pointer(batch[1]), pointer(shared.positions)

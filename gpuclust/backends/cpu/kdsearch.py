@@ -74,7 +74,7 @@ def _merge(best: Any, k: int, keys: Any, start: int, stop: int, mask: int) -> No
             store(best, rank * LANES, held)
 
 
-@simd.outline
+@simd.helper
 def _insert(squared: Any, indices: Any, hole: int, order: Any, value: float, position: int) -> None:
     while hole and precedes(value, order[position], squared[hole - 1], order[indices[hole - 1]]):
         squared[hole], indices[hole] = squared[hole - 1], indices[hole - 1]

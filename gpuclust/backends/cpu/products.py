@@ -36,7 +36,7 @@ def new_tile(width: int) -> Tile:
     return Tile(pairs, weights, doubles[0], doubles[1], cuts, lines)
 
 
-@simd.outline
+@simd.helper
 def load_queries(tile: Any, block: Any, first: int, used: Any, panels: Any, cell: int) -> None:
     """Take ``used`` of a block's active queries, from ``first`` on. Nothing is a hit yet."""
     width, radius, error = block.queries.shape[1], panels.radii[cell], panels.error

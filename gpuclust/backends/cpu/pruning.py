@@ -80,7 +80,7 @@ def out_of_reach(gap: float, leak: float, from_home: float) -> bool:
     return gap * gap - leak > 2 * gap * from_home * _SAFE
 
 
-@simd.outline
+@simd.helper
 def _clearance(block: Any, panels: Any, cell: int) -> float:
     """A lower bound of |p - home|^2 - |p - centre|^2 over the points p of a cell."""
     home, tile = len(block.reaches), block.tile
@@ -119,7 +119,7 @@ def _keep_reaching(block: Any, count: int, gap: float, radius: float, clearance:
     return kept
 
 
-@simd.outline
+@simd.helper
 def choose_active(block: Any, panels: Any, cell: Any, keys: Any, low: Any, high: Any) -> int:
     """List the queries that reach a cell, but for those whose key is in [low, high].
 

@@ -43,7 +43,7 @@ def clear(heap: Any, tags: Any, k: int) -> None:
         heap[i], tags[i] = np.inf, NO_TAG
 
 
-@simd.outline
+@simd.helper
 def replace_worst(heap: Any, tags: Any, k: int, squared: float, tag: int) -> None:
     hole, child = 0, 1
     while child < k:
@@ -115,7 +115,7 @@ def tighten(bounds: Any, k: int, upper: float) -> None:
         bounds[hole] = upper
 
 
-@simd.outline
+@simd.helper
 def squared_distance(left: Any, right: Any, d: int) -> float:
     """Direct differences in float64: nothing is fused, and the sum's order depends only on d."""
     result, whole = 0.0, d - d % 8

@@ -33,7 +33,7 @@ def inline(function: F) -> F:
     return njit(forceinline=True, **_HELPER)(function)
 
 
-def outline(function: F) -> F:
+def helper(function: F) -> F:
     """As `inline`, but LLVM decides whether to copy the body into its callers."""
     return njit(**_HELPER)(function)
 

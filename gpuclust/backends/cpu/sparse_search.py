@@ -9,7 +9,7 @@ from gpuclust.backends.cpu import selection
 from gpuclust.backends.cpu.graphs import row_sums
 from gpuclust.backends.cpu.pool import run_chunks
 from gpuclust.backends.cpu.selection import Labels
-from gpuclust.backends.cpu.simd import inline, offset, outline, pointer
+from gpuclust.backends.cpu.simd import helper, inline, offset, pointer
 from gpuclust.backends.cpu.vectors import count_labels
 from gpuclust.backends.postings import LEVELS, SKIPPED_SHARE, index_rows, rounding_error
 from gpuclust.jit import kernel
@@ -36,7 +36,7 @@ def _parts(matrix: Any) -> tuple[np.ndarray, ...]:
     return tuple(np.require(array, dtype, ["C", "W"]) for array, dtype in kinds)
 
 
-@outline
+@helper
 def _merged_distance(left: Any, row: int, right: Any, other: Any) -> float:
     """Direct differences over the union of two rows' columns, in column order."""
     i, i_stop, j, j_stop = left[0][row], left[0][row + 1], right[0][other], right[0][other + 1]

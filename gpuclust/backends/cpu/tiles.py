@@ -48,7 +48,7 @@ def _new_lists(labels: np.ndarray, k: int) -> _Lists:
     )
 
 
-@simd.outline
+@simd.helper
 def _rank_waiting(lists: Any, q: int, queries: Any, points: Any, order: Any, spare: Any) -> None:
     """Drop a query's candidates that are past its limit; rank the rest unless at most ``spare``."""
     k, capacity, d = lists.heaps.shape[1], lists.waiting.shape[1], points.shape[1]

@@ -43,7 +43,10 @@ def new_rows(model):
 
 def _fitted():
     few = {"n_neighbors": 6, "device": "cpu"}
-    stray, distances = np.vstack([X, [[30, 30, 30]]]), kneighbors_graph(X, 8, mode="distance")
+    with_outlier, distances = (
+        np.vstack([X, [[30, 30, 30]]]),
+        kneighbors_graph(X, 8, mode="distance"),
+    )
     sparse = scipy.sparse.csr_matrix(X * (X > 1.5))
     for method in ESTIMATORS:
         name = method.__name__
@@ -54,10 +57,10 @@ def _fitted():
         yield f"{name} float32", method(3, min_cluster_size=4, **few).fit(X.astype(np.float32))
         yield f"{name} unfitted", method(4, search="approximate", **few)
     for method in MDLSC, NCNNSC, MChameleon:
-        yield f"{method.__name__} published", method.as_published(3, device="cpu").fit(stray)
+        yield f"{method.__name__} published", method.as_published(3, device="cpu").fit(with_outlier)
     yield "MChameleon published auto", MChameleon.as_published(device="cpu").fit(X)
     yield "MChameleon many", MChameleon(20, **few).fit(X)
-    yield "NCNNSC noise", NCNNSC(noise="label", **few).fit(stray)
+    yield "NCNNSC noise", NCNNSC(noise="label", **few).fit(with_outlier)
     for metric in "standardized", "cosine", "mahalanobis", "weighted_mahalanobis":
         yield metric, SpectralClustering(3, metric=metric, **few).fit(X)
     yield "sparse cosine", SpectralClustering(3, metric="cosine", **few).fit(sparse)
