@@ -9,9 +9,6 @@ MAX_CUDA_NEIGHBORS = 2048
 MAX_EIGENVECTORS = 2048
 """Rayleigh-Ritz is cubic in the number of eigenvectors."""
 
-MAX_AUTO_CLUSTERS = 128
-"""The largest count that ``n_clusters="auto"`` considers in a connected graph."""
-
 MAX_DENSE_VERTICES = 6_000
 """``eigen_solver="dense"`` is cubic in the number of vertices."""
 

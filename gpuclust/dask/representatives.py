@@ -82,7 +82,7 @@ def _merge_tallies(tallies: list[Tally], plan: Plan) -> Tally:
 
 
 def _add_islands(sample: Sample, tally: Tally, plan: Plan) -> Sample | None:
-    """The sample with the uncovered rows whose lists never lead to a covered row; None if none is new.
+    """The sample and the uncovered rows whose lists reach no covered row; None if none is new.
 
     The other uncovered rows are outliers, or thin noise beside a cluster, and must stay as thin.
     """

@@ -1,6 +1,6 @@
 """From a user's rows to the vertices of the graph."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -98,11 +98,6 @@ class Vertices:
             numbers[self.ignored] = n
         xp.minimum.at(first, self.of_row, numbers)
         return first
-
-    def subset(self, members: Array) -> "Vertices":
-        """Some of the vertices with their masses and coordinates, but no rows or cells."""
-        points = None if self.points is None else select_rows(self.backend, self.points, members)
-        return replace(self, mass=self.mass[members], rank=self.rank[members], points=points)
 
     def neighbors(self, k: int, search: str = "exact") -> tuple[Neighbors, float]:
         """Lists of ``min(k, vertices - 1)`` neighbours and their recall. For use during a fit."""

@@ -19,7 +19,6 @@ from gpuclust.graph.linkage import join_groups
 from gpuclust.neighbors.vertices import Vertices
 from gpuclust.spectral.kmeans import kmeans
 from gpuclust.spectral.laplacian import Laplacian, Spectrum, make_laplacian
-from gpuclust.spectral.levels import Level
 from gpuclust.spectral.rapids import cuml_kmeans
 from gpuclust.spectral.solve import Solver, lowest_eigenpairs
 
@@ -82,7 +81,7 @@ def embed(
         graph, groups = drop_components(backend, graph, kept), groups[kept]
     problem = make_laplacian(backend, graph, groups, n_groups, laplacian != "unnormalized")
     wanted = min(max(wanted, n_groups), graph.n_vertices)
-    spectrum = lowest_eigenpairs(backend, [Level(problem, None)], wanted, solver, rng)
+    spectrum = lowest_eigenpairs(backend, problem, wanted, solver, rng)
     if laplacian == "symmetric":
         spectrum = spectrum._replace(vectors=unit_rows(backend, spectrum.vectors))
     return Embedded(number_kept(backend, kept), problem, spectrum)

@@ -42,16 +42,11 @@ def coarsen(backend: Backend, fine: Laplacian) -> tuple[Array, Laplacian]:
     return aggregates, Laplacian(graph, degree, mass, components, fine.n_components)
 
 
-def extend_levels(backend: Backend, levels: list[Level], coarsest: int) -> list[Level]:
+def build_levels(backend: Backend, laplacian: Laplacian, coarsest: int) -> list[Level]:
     """Finest first, down to at most ``coarsest`` vertices, which must exceed the components."""
-    extended: list[Level] = []
-    laplacian = levels[0].laplacian
+    levels: list[Level] = []
     while laplacian.graph.n_vertices > coarsest:
-        depth = len(extended)
-        if depth + 1 < len(levels):
-            aggregates, coarse = levels[depth].aggregates, levels[depth + 1].laplacian
-        else:
-            aggregates, coarse = coarsen(backend, laplacian)
-        extended.append(Level(laplacian, aggregates))
+        aggregates, coarse = coarsen(backend, laplacian)
+        levels.append(Level(laplacian, aggregates))
         laplacian = coarse
-    return [*extended, Level(laplacian, None)]
+    return [*levels, Level(laplacian, None)]

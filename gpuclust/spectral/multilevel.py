@@ -23,7 +23,7 @@ from gpuclust.spectral.laplacian import (
     residual_norms,
     spectrum_width,
 )
-from gpuclust.spectral.levels import Level, extend_levels
+from gpuclust.spectral.levels import Level, build_levels
 from gpuclust.spectral.multigrid import Coarsest, Multigrid, chebyshev_gains, jacobi_scale
 
 MAX_ITERATIONS = 200
@@ -228,7 +228,7 @@ def coarsest_size(count: int) -> int:
 
 def multilevel_spectrum(
     backend: Backend,
-    levels: list[Level],
+    laplacian: Laplacian,
     count: int,
     tolerance: float,
     weak_bridges: bool,
@@ -236,7 +236,7 @@ def multilevel_spectrum(
 ) -> Spectrum:
     """The ``count`` lowest eigenpairs of a graph that is larger than `coarsest_size`."""
     width = block_width(count)
-    laplacian, levels = levels[0].laplacian, extend_levels(backend, levels, coarsest_size(count))
+    levels = build_levels(backend, laplacian, coarsest_size(count))
     coarsest, block = _solve_coarsest(backend, levels[-1].laplacian, width)
     floor, residuals = ABSOLUTE_TOLERANCE * spectrum_width(laplacian), None
     n, beyond = len(laplacian.mass), 0.0

@@ -8,8 +8,7 @@ from gpuclust import limits
 from gpuclust.backends.base import Backend
 from gpuclust.spectral.dense import dense_eigenpairs
 from gpuclust.spectral.lanczos import basis_size, lanczos_eigenpairs
-from gpuclust.spectral.laplacian import Spectrum, checked_spectrum
-from gpuclust.spectral.levels import Level
+from gpuclust.spectral.laplacian import Laplacian, Spectrum, checked_spectrum
 from gpuclust.spectral.multilevel import block_width, coarsest_size, multilevel_spectrum
 from gpuclust.spectral.rapids import raft_eigenpairs, require_raft
 
@@ -36,10 +35,9 @@ def _resolve(name: str, n: int, count: int) -> str:
 
 
 def lowest_eigenpairs(
-    backend: Backend, levels: list[Level], count: int, solver: Solver, rng: np.random.Generator
+    backend: Backend, laplacian: Laplacian, count: int, solver: Solver, rng: np.random.Generator
 ) -> Spectrum:
-    """The ``count`` lowest eigenpairs of the first level; at least as many as its components."""
-    laplacian = levels[0].laplacian
+    """The ``count`` lowest eigenpairs; at least as many as its components."""
     n, wanted = laplacian.graph.n_vertices, count - laplacian.n_components
     limits.require_at_most(count, limits.MAX_EIGENVECTORS, "eigenvectors", "Use MChameleon.")
     if solver.name == "raft":
@@ -58,7 +56,7 @@ def lowest_eigenpairs(
         values, vectors = np.empty(0), backend.xp.empty((n, 0))
     elif name == "multilevel":
         return multilevel_spectrum(
-            backend, levels, count, solver.tolerance, solver.weak_bridges, rng
+            backend, laplacian, count, solver.tolerance, solver.weak_bridges, rng
         )
     elif name == "dense":
         values, vectors = dense_eigenpairs(backend, laplacian, wanted)

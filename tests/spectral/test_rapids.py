@@ -18,7 +18,6 @@ from gpuclust import ConvergenceError, DeviceError, SpectralClustering
 from gpuclust.backends import select_backend
 from gpuclust.graph.components import component_labels
 from gpuclust.spectral.laplacian import make_laplacian
-from gpuclust.spectral.levels import Level
 from gpuclust.spectral.rapids import cuml_kmeans
 from gpuclust.spectral.solve import Solver, lowest_eigenpairs
 from tests.emulator import lanczos
@@ -128,9 +127,7 @@ def solved(W, count, normalized=True):
     with cuda.session():
         graph = graph_of(cuda, W)
         laplacian = make_laplacian(cuda, graph, *component_labels(cuda, graph), normalized)
-        return lowest_eigenpairs(
-            cuda, [Level(laplacian, None)], count, Solver("raft"), np.random.default_rng(0)
-        )
+        return lowest_eigenpairs(cuda, laplacian, count, Solver("raft"), np.random.default_rng(0))
 
 
 def true_eigenvalues(W, count, normalized=True):

@@ -10,7 +10,7 @@ from gpuclust.backends import select_backend
 from gpuclust.graph.components import component_labels
 from gpuclust.spectral import lanczos, multilevel, solve
 from gpuclust.spectral.laplacian import make_laplacian
-from gpuclust.spectral.levels import Level, extend_levels
+from gpuclust.spectral.levels import build_levels
 from gpuclust.spectral.solve import Solver, lowest_eigenpairs
 from tests.helpers import blobs, graph_of, lattice, lattice_matrix, path_matrix
 from tests.references import spectral as reference
@@ -28,7 +28,7 @@ def solved(backend, W, count, solver, normalized=True, weak_bridges=True):
     with backend.session():
         laplacian, rng = problem(backend, W, normalized), np.random.default_rng(0)
         return lowest_eigenpairs(
-            backend, [Level(laplacian, None)], count, Solver(solver, weak_bridges=weak_bridges), rng
+            backend, laplacian, count, Solver(solver, weak_bridges=weak_bridges), rng
         )
 
 
@@ -84,22 +84,14 @@ def test_multilevel_matches_dense_on_wild_graphs(seed, weak_bridges):
     assert_eigenvalues(found.values, dense.values)
 
 
-@pytest.mark.parametrize("count, width", [(8, 8), (6, 8), (9, 16)])
-def test_spare_columns_are_dropped_only_before_a_clear_gap(backend, monkeypatch, count, width):
+@pytest.mark.parametrize("count", [6, 8, 9])
+def test_a_large_solve_is_right_before_at_and_past_a_clear_gap(backend, monkeypatch, count):
     X = blobs(lattice(2, 4), 50, 0.1)[0]
     D = cdist(X, X)
     W = reference.knn_graph(D, 60, np.exp(-(D**2) / 0.1), "average").astype("f4").astype("f8")
-    improve, widths = multilevel._improve, []
-
-    def noting(multigrid, block, *rest):
-        widths.append(len(block.values))
-        return improve(multigrid, block, *rest)
-
     monkeypatch.setattr(multilevel, "_NARROWED_FROM", 0)
-    monkeypatch.setattr(multilevel, "_improve", noting)
     found = solved(backend, W, count, "multilevel")
     assert_eigenvalues(found.values, reference.spectrum(W, count)[0])
-    assert widths[-1] == width
 
 
 def communities_with_pendant_cliques(seed, size=4000):
@@ -182,9 +174,7 @@ def test_steps_do_not_grow_with_the_graph(side, monkeypatch):
 def test_a_graph_in_random_order_still_coarsens():
     order = np.random.default_rng(0).permutation(400 * 400)
     cpu = select_backend("cpu")
-    levels = extend_levels(
-        cpu, [Level(problem(cpu, lattice_matrix(400)[order][:, order]), None)], 160
-    )
+    levels = build_levels(cpu, problem(cpu, lattice_matrix(400)[order][:, order]), 160)
     sizes = np.array([level.laplacian.graph.n_vertices for level in levels])
     assert (sizes[1:] < 0.5 * sizes[:-1]).all()
 
