@@ -107,6 +107,14 @@ def check_memory_under_rmm():
                 allocate()
 
 
+def check_that_a_result_holds_no_large_block_of_rmm():
+    cuda, rmm = select_backend("cuda"), Rmm(3 << 20)
+    with cupy.cuda.using_allocator(rmm), cuda.session():
+        cupy.empty(2 << 20, np.uint8)
+        result = cupy.empty(1024, np.uint8)
+    assert rmm.left == (3 << 20) - result.nbytes
+
+
 def check_that_a_large_upload_pins_nothing():
     pinned = cupy.get_default_pinned_memory_pool()
     pinned.free_all_blocks()

@@ -1,5 +1,6 @@
 """The GPU's memory under whichever allocator CuPy has been given."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -27,6 +28,36 @@ def _allocate_from(allocator: Callable[[int], Any], size: int) -> Any:
         raise cupy.cuda.runtime.CUDARuntimeError(_ERROR_MEMORY_ALLOCATION) from None
 
 
+class _Pools:
+    """One CuPy pool for each power of two of the size.
+
+    A single pool would cut small results out of large idle blocks, which could then not go back.
+    """
+
+    def __init__(self, allocator: Callable[[int], Any]) -> None:
+        self._by_size: dict[int, Any] = defaultdict(
+            partial(cupy.cuda.MemoryPool, partial(_allocate_from, allocator))
+        )
+
+    def malloc(self, size: int) -> Any:
+        pool = self._by_size[int(size).bit_length()]
+        try:
+            return pool.malloc(size)
+        except cupy.cuda.memory.OutOfMemoryError:
+            self.free_all_blocks()
+        return pool.malloc(size)
+
+    def free_all_blocks(self) -> None:
+        for pool in self._by_size.values():
+            pool.free_all_blocks()
+
+    def used_bytes(self) -> int:
+        return sum(pool.used_bytes() for pool in self._by_size.values())
+
+    def get_limit(self) -> int:
+        return 0
+
+
 @contextmanager
 def pooled() -> Iterator[None]:
     """Put a pool in front of RMM, which by default calls ``cudaMalloc`` for every array.
@@ -38,7 +69,7 @@ def pooled() -> Iterator[None]:
     if str(getattr(allocator, "__module__", "")).split(".")[0] != "rmm":
         yield
         return
-    pool = cupy.cuda.MemoryPool(partial(_allocate_from, allocator))
+    pool = _Pools(allocator)
     try:
         with cupy.cuda.using_allocator(pool.malloc):
             yield
