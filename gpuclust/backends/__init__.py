@@ -21,6 +21,7 @@ _INSTALL = (
     'In a checkout of gpuclust, run: pip install ".[cuda13]" (driver 580 or later) or ".[cuda12]".'
 )
 _DRIVER_FILES = ("/dev/nvidiactl", "/dev/dxg", r"C:\Windows\System32\nvcuda.dll")
+_LEAST_CAPABILITY = 75  # the kernels use ldmatrix and mma
 _DLPACK_CUDA = (2, 13)  # kDLCUDA, kDLCUDAManaged
 
 
@@ -69,6 +70,11 @@ def _load_cuda() -> Backend:
         ) from error
     if not found:
         raise DeviceError('CUDA needs an NVIDIA GPU, and none is visible. Use device="cpu".')
+    if (capability := int(cupy.cuda.Device().compute_capability)) < _LEAST_CAPABILITY:
+        raise DeviceError(
+            f"CUDA needs compute capability {_LEAST_CAPABILITY / 10} (T4, RTX 20) or later, and "
+            f'this GPU has {capability / 10}. Use device="cpu".'
+        )
     return _load("cuda")
 
 

@@ -7,7 +7,7 @@ import cupy
 import numpy as np
 
 from gpuclust.backends.base import Array
-from gpuclust.backends.cuda.device import compute_capability, to_device, to_host
+from gpuclust.backends.cuda.device import to_device, to_host
 from gpuclust.backends.cuda.grids import ceil_div
 from gpuclust.backends.cuda.launch import launch
 from gpuclust.backends.cuda.rows import take_rows
@@ -39,11 +39,6 @@ class Halves(NamedTuple):
     @property
     def chunks(self) -> int:
         return int(self.words.shape[1]) * 2 // CHUNK_COLUMNS
-
-
-def has_tensor_cores(d: int) -> bool:
-    """Whether the tensor kernels serve rows of this width on the current device."""
-    return compute_capability() >= 75 and d <= MAX_TENSOR_COLUMNS
 
 
 def pipeline_stages() -> int:

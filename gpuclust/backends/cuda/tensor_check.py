@@ -10,7 +10,7 @@ from gpuclust.backends.cuda.cell_bounds import bound_centres
 from gpuclust.backends.cuda.cell_search import RESIDENT_COLUMNS, search_cells
 from gpuclust.backends.cuda.centres import nearest_by_halves
 from gpuclust.backends.cuda.device import to_device, to_host
-from gpuclust.backends.cuda.halves import has_tensor_cores
+from gpuclust.backends.cuda.halves import MAX_TENSOR_COLUMNS
 from gpuclust.backends.cuda.selection import Request, count_pairs
 
 _ROWS, _CELLS, _NEIGHBORS = 256, 2, 3
@@ -19,7 +19,7 @@ _ROWS, _CELLS, _NEIGHBORS = 256, 2, 3
 def uses_tensor_cores(rows: Array) -> bool:
     """Whether the tensor kernels serve these rows on the current device."""
     d = rows.shape[1]
-    if not has_tensor_cores(d):
+    if d > MAX_TENSOR_COLUMNS:
         return False
     check_tensor_kernels(cupy.cuda.runtime.getDevice(), rows.dtype, d > RESIDENT_COLUMNS)
     return True

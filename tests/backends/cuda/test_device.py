@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import warnings
 import weakref
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 import scipy.sparse
 
 from gpuclust import SpectralClustering, metrics, nearest_neighbors
-from gpuclust.backends import select_backend
+from gpuclust.backends import DeviceError, select_backend
 from gpuclust.backends.cpu import pool
 from gpuclust.limits import MemoryLimitError
 
@@ -123,6 +124,14 @@ def test_running_out_of_memory_empties_the_pool(emulated):
 def test_session_sets_the_host_threads(cuda):
     with cuda.session(n_jobs=1):
         assert pool.n_threads() == 1
+
+
+def test_a_card_before_turing_is_refused_and_left_alone_by_auto(emulated):
+    emulated.compute_capability = 70
+    with pytest.raises(DeviceError, match=r"7\.5.*has 7\.0"):
+        select_backend("cuda")
+    with warnings.catch_warnings(action="ignore"):  # only a machine with a driver warns
+        assert select_backend("auto", (10**6, 64)).name == "cpu"
 
 
 def test_description(cuda):
