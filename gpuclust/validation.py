@@ -187,7 +187,7 @@ def _require_finite(backend: Backend, rows: Array, name: str, distances: bool) -
     values = rows.data if is_sparse else rows.ravel()
     if distances:  # an infinite one is that of an unknown pair
         values = xp.minimum(values, 1)
-    if values.size == 0 or np.isfinite([float(values.min()), float(values.max())]).all():
+    if np.isfinite(masks.extremes(values)).all():
         return
     at = xp.argmin(xp.isfinite(values))
     row, column = divmod(int(at), rows.shape[1])

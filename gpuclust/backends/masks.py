@@ -1,4 +1,4 @@
-"""Reducing a boolean array of either backend to a host value.
+"""Reducing an array of either backend to a host value.
 
 CuPy compiles CUB templates for ``all``, ``any`` and ``sum`` of booleans, which takes seconds, and
 again for each class of sizes. The reductions that stand in for them here ship compiled.
@@ -7,6 +7,8 @@ again for each class of sizes. The reductions that stand in for them here ship c
 import numpy as np
 
 from gpuclust.backends.base import Array
+
+_MOST_VALUES = 2**30  # from 2^31 on, CuPy compiles its least and greatest too
 
 
 def every(mask: Array) -> bool:
@@ -24,3 +26,11 @@ def count(mask: Array) -> int:
     if isinstance(mask, np.ndarray):
         return int(np.count_nonzero(mask))
     return int(mask.ravel().astype(np.int64).sum())
+
+
+def extremes(values: Array) -> tuple[float, float]:
+    """The least and the greatest of some values: both NaN if any is, and 0 if there are none."""
+    flat = values.ravel()
+    parts = (flat[start : start + _MOST_VALUES] for start in range(0, flat.size, _MOST_VALUES))
+    found = [(float(part.min()), float(part.max())) for part in parts] or [(0.0, 0.0)]
+    return float(np.min(found)), float(np.max(found))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust import limits
+from gpuclust.backends import masks
 from gpuclust.backends.base import Array, Backend, Neighbors
 from gpuclust.backends.by_row import in_row_order, renumber
 from gpuclust.neighbors.cells import build_cells
@@ -68,7 +69,7 @@ def _mapped(
         with np.errstate(over="ignore"):
             queries = apply_metric(backend, fitted, others.astype(dtype, copy=False))
         values = queries.data if backend.sparse.issparse(queries) else queries
-        largest = float(backend.xp.maximum(values.max(), -values.min())) if values.size else 0.0
+        largest = max(map(abs, masks.extremes(values)))
         if largest <= (_MAX_SINGLE if queries.dtype == np.float32 else _MAX_DOUBLE):
             points = apply_metric(backend, fitted, rows.astype(dtype, copy=False))
             return points, queries, fitted

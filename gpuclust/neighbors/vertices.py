@@ -157,7 +157,7 @@ class Vertices:
             if self.points.dtype == np.float64:
                 rows = backend.widen(rows)
             queries = apply_metric(backend, self.metric, rows)
-            if max(-float(queries.min()), float(queries.max())) > QUERY_REACH:
+            if max(map(abs, masks.extremes(queries))) > QUERY_REACH:
                 # Only where it is needed, since CuPy's would flush subnormals too.
                 backend.xp.clip(queries, -QUERY_REACH, QUERY_REACH, out=queries)
             queries = queries.astype(self.points.dtype, copy=False)

@@ -21,6 +21,14 @@ def test_count_labels(backend, n, n_groups):
     assert_same(call(backend, "count_labels", labels, n_groups), expected, np.int32)
 
 
+@pytest.mark.parametrize("last", [-np.inf, -1, 3, 99, np.nan])
+def test_extremes_are_taken_a_part_at_a_time(backend, monkeypatch, last):
+    monkeypatch.setattr(masks, "_MOST_VALUES", 4)
+    values = np.append(np.arange(8.0), last).reshape(3, 3)
+    np.testing.assert_equal(masks.extremes(backend.to_device(values)), (values.min(), values.max()))
+    assert masks.extremes(backend.to_device(values[:0])) == (0, 0)
+
+
 @pytest.mark.parametrize("values", [[], [0, 0], [1, 1], [[1, 0], [1, 1]]])
 def test_masks(backend, values):
     host = np.array(values, bool)
