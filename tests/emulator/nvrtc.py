@@ -1,6 +1,7 @@
 """Compiles the kernels for real GPUs, which needs no driver."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,6 +57,7 @@ def ptx(text, architecture):
     return _compile(text, options, nvrtc.getPTX)[0].rstrip(b"\0").decode()
 
 
+@cache
 def assemble(text, architecture=90):
     """The cubin of the text that `load` gives, and the `Resources` of each kernel by name."""
     # Without --no-cache, a machine with a driver would answer from its cache, with no report.

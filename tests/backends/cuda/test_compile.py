@@ -24,7 +24,8 @@ def test_kernels_fit_in_registers(source, architecture):
 
 
 def test_the_wide_filters_loop_is_mostly_products_and_their_loads():
-    cubin, report = assemble(load("cell_search", {"REAL": "float", "TENSOR": 1, "STAGES": 4}))
+    text = load("cell_search", {"REAL": "float", "TENSOR": 1, "STAGES": 4})
+    cubin, report = assemble(text, 90)
     loop = sass.hot_loop(sass.disassemble(cubin)["cell_search"])
     assert loop["tensor"] == 64 and loop["all"] < 160 and not loop["float64"]
     assert sass.resident_warps(report["cell_search"], 128, 4 << 14) == 8
