@@ -23,24 +23,24 @@ def _job(data: str, rows: int, columns: int, clusters: int = 20, **options: Any)
 
 
 def targets() -> list[Target]:
-    """Cheap rows first, so that a budget cuts off the dearest."""
+    """The main fits first and the dearest last, since a budget cuts off the end."""
     exact: dict[str, Any] = {"quality": 1.0}
     automatic = ours.fit(n_clusters="auto")
     return [
+        Target("auto-topics-1m", automatic, _job("topics", 10**6, 384, 200), seconds=0.5),
+        _target("spectral-manifold-1m", _job("manifold", 10**6, 64), seconds=0.6, speedup=10),
+        _target("spectral-grid-10m", _job("grid", 10**7, 2, 16), seconds=1.5),
         _target("spectral-manifold-50k", _job("manifold", 50_000, 64), seconds=0.03),
         _target("knn-manifold-1m", _job("manifold", 10**6, 64, search=True), seconds=0.25, **exact),
-        _target("spectral-manifold-1m", _job("manifold", 10**6, 64), seconds=0.6, speedup=10),
-        Target("auto-topics-1m", automatic, _job("topics", 10**6, 384, 200), seconds=0.5),
         _target("knn-blank-1m", _job("blank", 10**6, 128, k=16, search=True), seconds=1.8, **exact),
         _target(
             "knn-uniform-10m", _job("uniform", 10**7, 3, k=30, search=True), seconds=0.06, **exact
         ),
-        _target("spectral-grid-10m", _job("grid", 10**7, 2, 16), seconds=1.5),
         _target("knn-topics-1m", _job("topics", 10**6, 768, 200, search=True), seconds=5, **exact),
         _target("spectral-many-10m", _job("many", 10**7, 2, 1000), False, seconds=1.5),
+        Target("auto-topics-10m", automatic, _job("topics", 10**7, 384, 200), seconds=6),
         # Every peer's spectral fit compares all pairs, which is out of reach here.
         _target("spectral-grid-100m", _job("grid", 10**8, 2, 16), False, seconds=30, gigabytes=80),
-        Target("auto-topics-10m", automatic, _job("topics", 10**7, 384, 200), seconds=6),
     ]
 
 
@@ -57,5 +57,7 @@ def main(argv: list[str]) -> None:
     picked = [target for target in targets() if target.name in names]
     measure_targets(runner, picked)
     print_targets(runner, "GPU targets", picked)
-    print_conditions(runner, "the most in use on the card, sampled every 10 ms of the first run")
+    print_conditions(
+        runner, "the most in use on the card, sampled every 10 ms of the first run", "cuda"
+    )
     runner.finish()

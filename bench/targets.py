@@ -138,11 +138,13 @@ def print_targets(runner: Runner, title: str, targets: Sequence[Target]) -> None
         )
 
 
-def print_conditions(runner: Runner, memory: str = "the whole process's resident peak") -> None:
+def print_conditions(
+    runner: Runner, memory: str = "the whole process's resident peak", device: str = "cpu"
+) -> None:
     """The machine and the method of timing."""
     method = (
-        f"a process is warmed on up to {WARM_ROWS:,} rows, and its first call at full size is "
-        f"timed; the median of {runner.processes} process(es) for each contender"
+        f"a process is warmed on up to {WARM_ROWS[device]:,} rows, and its first call at full size "
+        f"is timed; the median of {runner.processes} process(es) for each contender"
     )
     quality = f"a ratio counts if our ARI or recall is at least the peer's less {QUALITY_MARGIN}"
     tables.print_facts({**runner.machine, "Timing": method, "Memory": memory, "Quality": quality})

@@ -20,7 +20,8 @@ from bench import scores, workloads
 from bench.forms import in_form
 from bench.jobs import Call, Contender, Job, Result
 
-WARM_ROWS = 3_000
+WARM_ROWS = {"cpu": 3_000, "cuda": 150_000}
+"""A GPU compiles the approximate search and the upper levels only for an input that needs them."""
 
 
 def _load(job: Job) -> tuple[Any, np.ndarray]:
@@ -87,7 +88,7 @@ def _on_host(output: Any) -> np.ndarray:
 
 def measure(contender: Contender, job: Job, limit: float | None) -> Result:
     """Warm up on a small input, then time the first full call. SIGALRM ends a slow one."""
-    small = job.at_most(min(job.rows // 2, WARM_ROWS))
+    small = job.at_most(min(job.rows // 2, WARM_ROWS[job.device]))
     _prepare(contender, small, _load(small)[0])()
     X, truth = _load(job)
     call = _prepare(contender, job, X)
