@@ -177,13 +177,21 @@ class DistributedClustering(storage.PickledByName, ClusterMixin, BaseEstimator):
         """Label each row of a Dask array or frame as its nearest fitted row, lazily.
 
         The result is an int32 Dask array with one chunk for each partition of ``X``.
+
+        Parameters
+        ----------
+        X : Dask array or frame of shape (n_samples, n_features)
         """
         return self._lazily(nearest_labels, X, np.int32)
 
     def predict_proba(self, X: Any) -> Any:
         """The estimator's ``predict_proba`` of a Dask array or frame ``X``, lazily.
 
-        The result is a float32 Dask array of shape (n_samples, n_clusters_).
+        The result is a float32 Dask array of shape (n_samples, n_clusters).
+
+        Parameters
+        ----------
+        X : Dask array or frame of shape (n_samples, n_features)
         """
         check_is_fitted(self)
         return self._lazily(soft_membership, X, np.float32, self.n_clusters_)

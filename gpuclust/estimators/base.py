@@ -98,7 +98,12 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
     def prepare(self, data: Input, sample_weight: Any = None) -> Prepared:
         """The first stage: fit the metric to ``data``, and collapse equal rows into vertices.
 
-        ``sample_weight`` is that of `fit`.
+        Parameters
+        ----------
+        data : Input
+            From ``gpuclust.validation.open_input``.
+        sample_weight : array of shape (n_samples,), optional
+            As in `fit`.
         """
         backend, n_rows, seed = data.backend, data.rows.shape[0], draw_seed(self.random_state)
         weights = as_weights(backend, sample_weight, n_rows)
@@ -112,11 +117,23 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
         """The length of the lists to search ``vertices`` for next; None if ``lists`` will do.
 
         A search that runs elsewhere calls this in a loop, as `find_neighbors` does.
+
+        Parameters
+        ----------
+        vertices : Vertices
+        lists : Lists or None
+            The last search's, if there was one.
         """
         return self.n_neighbors if lists is None else None
 
     def find_neighbors(self, prepared: Prepared) -> Lists:
-        """The second stage: search the vertices of ``prepared``, as often as the method needs."""
+        """The second stage: search the vertices, as often as the method needs.
+
+        Parameters
+        ----------
+        prepared : Prepared
+            From `prepare`.
+        """
         vertices, lists = prepared.vertices, None
         if self._precomputed == "precomputed":
             return Lists(*vertices.neighbors(0))
@@ -131,7 +148,15 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
 
     @abstractmethod
     def build_graph(self, prepared: Prepared, lists: Lists) -> Model:
-        """The third stage: the graph of ``lists`` on ``prepared``, perhaps of one vertex."""
+        """The third stage: the graph, perhaps of one vertex.
+
+        Parameters
+        ----------
+        prepared : Prepared
+            From `prepare`.
+        lists : Lists
+            From `find_neighbors`.
+        """
 
     def _given_model(self, prepared: Prepared) -> Model:
         """The model under ``affinity="precomputed"``."""
@@ -144,7 +169,14 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
         """Cut into 1 to ``len(vertices)`` clusters in any numbering, or choose the count."""
 
     def cut_graph(self, model: Model, n_clusters: int | str) -> Cut:
-        """The last stage: ``model`` in ``n_clusters`` (or "auto"), numbered by falling size."""
+        """The last stage: a label for each vertex, numbered by falling cluster size.
+
+        Parameters
+        ----------
+        model : Model
+            From `build_graph`.
+        n_clusters : int or "auto"
+        """
         vertices = model.vertices
         wanted = None if n_clusters == "auto" else int(n_clusters)
         cut = self._cut(model, None if wanted is None else min(wanted, len(vertices)))
@@ -166,9 +198,16 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
         return cut._replace(labels=labels)
 
     def keep_fit(self, model: Model, cut: Cut, home: Backend, timings: dict[str, float]) -> Self:
-        """Become the fit of ``model`` and ``cut``, whose stages took ``timings``.
+        """Become the fitted estimator of the stages' results.
 
-        Per-row results go to the backend ``home``.
+        Parameters
+        ----------
+        model : Model
+        cut : Cut
+        home : Backend
+            Where per-row results go.
+        timings : dict
+            Seconds per stage.
         """
         self._fitted = Fitted(model, cut, self.get_params(), home)
         self.labels_, self.n_clusters_ = self._per_row(cut.labels), int(cut.labels.max()) + 1
@@ -190,8 +229,8 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
             On the host or on a GPU. It is not changed.
         y : ignored
         sample_weight : array of shape (n_samples,), optional
-            An integer weight equals repeating the row. Rows of weight 0 are left out of the
-            fit, and labelled as by `predict`.
+            An integer weight equals repeating the row, and counts as density. Rows of weight 0
+            are left out of the fit, and labelled as by `predict`.
         """
         self.check_parameters()
         with (
@@ -205,7 +244,12 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
             return self.keep_fit(model, cut, data.home, timings)
 
     def predict(self, X: Any) -> Array:
-        """The label of the nearest training row to each row of ``X``."""
+        """The label of the nearest training row to each row of ``X``.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n_samples, n_features)
+        """
         return self._answer("predict", X, nearest_labels)
 
     def predict_proba(self, X: Any) -> Array:
@@ -217,7 +261,7 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
 
         Returns
         -------
-        float32 array of shape (n_samples, n_clusters_)
+        float32 array of shape (n_samples, n_clusters)
             Rows sum to 1. The greatest share is that of `predict`'s label, unless that is noise.
         """
         return self._answer("predict_proba", X, soft_membership)
@@ -240,6 +284,11 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
         """The training rows' labels for another count, or ``"auto"``, with no new search.
 
         They are those of a fresh fit with ``n_clusters``. The model is not changed.
+
+        Parameters
+        ----------
+        n_clusters : int or "auto"
+            For example one of `levels_`.
         """
         check_integer("n_clusters", n_clusters, also=["auto"])
         with self._session() as fitted:

@@ -33,7 +33,7 @@ class Chameleon(TreeClusterer):
     Parameters
     ----------
     n_clusters : int or "auto", default=2
-        The number of clusters. "auto" applies the gap rule of `MChameleon`.
+        The number of clusters. "auto" chooses it by the conductance gap.
     resolution : float, default=1.0
         Under "auto", higher gives more clusters and lower gives fewer.
     n_neighbors : int, default=10
@@ -68,7 +68,7 @@ class Chameleon(TreeClusterer):
     exemplars_ : list of arrays
         Per cluster, the numbers of up to five typical rows.
     cluster_count_scores_ : dict of int to float
-        The score of each candidate count; empty if the count was given.
+        Under "auto", the score of each count; chance scores 0. Otherwise empty.
     subcluster_labels_ : array of shape (n_samples,)
         Each row's leaf of ``linkage_``.
     linkage_ : ndarray of shape (n_subclusters - 1, 4)

@@ -47,23 +47,23 @@ class MChameleon(TreeClusterer):
         the distance, on that graph); "precomputed" (``X`` holds similarities) or
         "precomputed_nearest_neighbors" (``X`` holds distances).
     similarity : {"conductance", "relative"}, default="conductance"
-        The weight between two clusters over their degree sums, the lesser to the power 3/4 and the
-        greater to 1/4; or the paper's relative interconnectivity times relative closeness to the
-        power ``alpha``.
+        The conductance of the lesser cluster to the greater, over a power of the greater's size;
+        or the paper's relative interconnectivity times relative closeness to the power ``alpha``.
     alpha : float, default=2.0
         Used only by ``similarity="relative"``.
     cut : {"gap", "mc"}, default="gap"
-        How "auto" chooses: the largest ratio of conductance within clusters to conductance
-        between them, which can answer 1; or the highest MC modularity from 2 clusters up.
+        How "auto" chooses: by the score that `SpectralClustering` uses, of conductance gap and
+        modularity, which can answer 1; or by the highest MC modularity from 2 clusters up.
     max_subclusters : int or None, default=2000
-        Parallel rounds, which go by conductance, merge sub-clusters down to this many before
-        exact merging starts; those that ties string along a lattice are broken up first. None keeps
-        the sub-clusters as they are, and merges exactly throughout.
+        Sub-clusters are coarsened in parallel to at most this many before exact merging starts,
+        unless the count needs more; those that ties string along a lattice are broken up first.
+        None keeps the sub-clusters as they are, and merges exactly throughout.
     refine_steps : int, default=20
-        After the cut, labels diffuse this many steps along the edges, which smooths the borders.
-        Not used by the "mutual" and "union" graphs. With 0, clusters are unions of sub-clusters.
+        The most sweeps, at each level, that move border vertices to raise the modularity. Not used
+        by the "mutual" and "union" graphs. With 0, clusters are unions of the tree's leaves.
     min_cluster_size : int, optional
-        Smaller groups join the nearest cluster. By default, a tenth of an even split.
+        Groups of fewer rows join a nearby cluster. By default, those under a tenth of an even
+        split do, unless they stand clear of the rest.
     metric : str, default="euclidean"
         Or "standardized", "cosine", "mahalanobis", "weighted_mahalanobis", "mixed" or "haversine".
     search : {"auto", "exact", "approximate"}, default="auto"
@@ -79,16 +79,16 @@ class MChameleon(TreeClusterer):
     Attributes
     ----------
     labels_ : array of shape (n_samples,)
-        Clusters, numbered by falling size.
+        Clusters, numbered by falling size; -1 is noise.
     n_clusters_ : int
     levels_ : list of int
         Up to six counts worth a look, coarse to fine; `labels_for` gives each.
     exemplars_ : list of arrays
         Per cluster, the numbers of up to five typical rows.
     cluster_count_scores_ : dict of int to float
-        The score of each candidate count; empty if the count was given.
+        Under "auto", each count's score by the rule that ``cut`` names. Otherwise empty.
     subcluster_labels_ : array of shape (n_samples,)
-        Each row's leaf of ``linkage_``.
+        Each row's leaf of ``linkage_``; -1 for a vertex that is in none.
     linkage_ : ndarray of shape (n_subclusters - 1, 4)
         The merge tree, for `scipy.cluster.hierarchy.dendrogram`.
     similarities_ : ndarray of shape (n_subclusters - 1,)
@@ -147,7 +147,13 @@ class MChameleon(TreeClusterer):
 
     @classmethod
     def as_published(cls, n_clusters: int | str = "auto", **parameters: Any) -> Self:
-        """The paper's method, with k = 4 and a mutual 2k graph. Takes the constructor's arguments.
+        """The paper's method, with k = 4 and a mutual 2k graph.
+
+        Parameters
+        ----------
+        n_clusters : int or "auto", default="auto"
+        **parameters
+            Arguments of the constructor, which override the paper's settings.
 
         Examples
         --------

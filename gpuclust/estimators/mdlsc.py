@@ -13,8 +13,28 @@ class MDLSC(SpectralClustering):
 
     R is the correlation matrix. The method is from "Spectral Clustering Approach with K-Nearest
     Neighbor and Weighted Mahalanobis Distance for Data Mining"; `as_published` sets it as that
-    paper does. The parameters and attributes are those of `SpectralClustering`, with
-    ``metric="weighted_mahalanobis"`` as the default, and `correlation_` besides.
+    paper does.
+
+    Parameters
+    ----------
+    n_clusters : int or "auto", default="auto"
+        The number of clusters, or "auto" to choose it.
+    metric : str, default="weighted_mahalanobis"
+        "plain_weighted_mahalanobis" leaves wild cells in the moments. Any other metric of
+        `SpectralClustering` works too.
+    resolution, noise, min_cluster_size, assign_labels, n_init
+        The cut, as in `SpectralClustering`.
+    affinity, n_neighbors, weights, symmetrize, radius, gamma, search
+        The graph, as there. In the "adaptive" graph, an edge that only one end lists weighs less.
+    laplacian, n_components, eigen_solver, eigen_tol
+        The eigenproblem, as there.
+    device, random_state, n_jobs, verbose
+        As there.
+
+    Attributes
+    ----------
+    correlation_ : ndarray of shape (n_features, n_features)
+        R. The other attributes are those of `SpectralClustering`.
 
     Examples
     --------
@@ -60,8 +80,13 @@ class MDLSC(SpectralClustering):
     def as_published(cls, n_clusters: int | str = "auto", **parameters: Any) -> Self:
         """The paper's Algorithm 1: 3 neighbours, distances as weights, (W + W') / 2, k-means.
 
-        Any argument of the constructor overrides its setting; ``symmetrize="mutual"`` gives the
-        graph of the paper's prose.
+        ``symmetrize="mutual"`` gives the graph of the paper's prose.
+
+        Parameters
+        ----------
+        n_clusters : int or "auto", default="auto"
+        **parameters
+            Arguments of the constructor, which override the paper's settings.
         """
         published: dict[str, Any] = {
             "metric": "plain_weighted_mahalanobis",

@@ -26,12 +26,12 @@ class NCNNSC(SpectralCutter):
     """Cuts noise by its natural neighbours, then clusters the core spectrally.
 
     The method is from "Noises Cutting and Natural Neighbors Spectral Clustering Based on
-    Coupling P System"; `as_published` sets it as that paper does. Parameters and attributes
-    that are not listed here are those of `SpectralClustering`.
+    Coupling P System"; `as_published` sets it as that paper does.
 
     Parameters
     ----------
     n_clusters : int or "auto", default="auto"
+        The number of clusters, or "auto" to choose it.
     resolution : float, default=1.0
         Under "auto", higher gives more clusters and lower gives fewer.
     noise : {"assign", "label"}, default="assign"
@@ -50,11 +50,22 @@ class NCNNSC(SpectralCutter):
     gamma : float, optional
         Gaussian weights are ``exp(-gamma d^2)``. By default ``1 / (2 s^2)``, where ``s`` is the
         mean distance to the last neighbour.
+    min_cluster_size, assign_labels, n_init
+        The cut, as in `SpectralClustering`.
+    laplacian, n_components, eigen_solver, eigen_tol
+        The eigenproblem, as there.
+    metric, search, device, random_state, n_jobs, verbose
+        As there.
 
     Attributes
     ----------
-    sup_, reverse_density_, noise_threshold_, noise_mask_
-        See each property.
+    sup_ : int
+        How many natural neighbours each row has.
+    reverse_density_ : array of shape (n_samples,)
+        Each row's mean distance to them.
+    noise_threshold_ : float
+    noise_mask_ : bool array of shape (n_samples,)
+        The rows that were cut. The other attributes are those of `SpectralClustering`.
 
     Examples
     --------
@@ -106,7 +117,11 @@ class NCNNSC(SpectralCutter):
     def as_published(cls, n_clusters: int | str = "auto", **parameters: Any) -> Self:
         """The paper's method: one global threshold, noise left out, a Gaussian Sup-NN graph.
 
-        Any argument of the constructor overrides its setting.
+        Parameters
+        ----------
+        n_clusters : int or "auto", default="auto"
+        **parameters
+            Arguments of the constructor, which override the paper's settings.
         """
         published: dict[str, Any] = {
             "noise": "label",

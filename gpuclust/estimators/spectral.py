@@ -18,6 +18,11 @@ AFFINITIES = ("adaptive", "nearest_neighbors", "radius", "rbf", *PRECOMPUTED)
 class SpectralClustering(SpectralCutter):
     """Spectral clustering on a neighbour graph.
 
+    By default the graph is coarsened, cut at its coarsest level with the help of that level's
+    eigenvectors, and refined back down to the rows. The whole graph's eigenproblem, which
+    ``laplacian``, ``n_components``, ``eigen_solver`` and ``eigen_tol`` set, gives `embedding_`. It
+    decides the labels only under ``assign_labels="kmeans"`` and ``"cuml"``.
+
     Parameters
     ----------
     n_clusters : int or "auto", default="auto"
@@ -27,8 +32,8 @@ class SpectralClustering(SpectralCutter):
     noise : {"assign", "label"}, default="assign"
         "label" gives -1 to rows that are far sparser than the rest of their cluster.
     metric : str, default="euclidean"
-        Or "standardized", "cosine", "mahalanobis" (M-SC), "weighted_mahalanobis", "mixed" (for
-        tables) or "haversine".
+        Or "standardized", "cosine", "mahalanobis" (M-SC), "weighted_mahalanobis",
+        "plain_weighted_mahalanobis", "mixed" (for tables) or "haversine".
     affinity : str, default="adaptive"
         "adaptive" (neighbours weighted by local scale and density), "nearest_neighbors",
         "radius", "rbf" (the complete Gaussian graph), "precomputed" (``X`` holds similarities)
@@ -55,16 +60,19 @@ class SpectralClustering(SpectralCutter):
     eigen_tol : float or "auto", default="auto"
         The relative error allowed in an eigenvalue; "auto" is 0.01.
     assign_labels : str, default="refined"
-        "refined" starts k-means from a merge tree's cut, smooths the borders on the graph, and
-        keeps the tree's cut if that is clearly better. "kmeans" and "cuml" are k-means alone.
+        "refined" is the multilevel cut. "kmeans" and "cuml" run k-means on `embedding_`, which
+        with ``min_cluster_size=1`` is the textbook method.
     n_init : int, default=10
         Starts of k-means under "kmeans" and "cuml".
     min_cluster_size : int, optional
-        Groups of fewer rows join their nearest cluster. By default it follows from the count.
+        Groups of fewer rows join a nearby cluster. By default, those under a tenth of an even
+        split do, unless they stand clear of the rest.
     search : {"auto", "exact", "approximate"}, default="auto"
         "auto" is exact while that is cheap, and beyond that approximate; see ``recall_``.
     device : {"auto", "cuda", "cpu"}, default="auto"
+        "auto" takes a GPU if the input is there already, or is large.
     random_state : int, RandomState or None, default=0
+        Seeds the eigensolvers and k-means. The "refined" cut has no random step.
     n_jobs : int, optional
         CPU threads; by default, all cores.
     verbose : bool, optional
@@ -79,10 +87,13 @@ class SpectralClustering(SpectralCutter):
         Up to six counts worth a look, coarse to fine; `labels_for` gives each.
     exemplars_ : list of arrays
         Per cluster, the numbers of up to five typical rows.
-    cluster_count_scores_ : dict
-        The score of each candidate count under ``n_clusters="auto"``; otherwise empty.
-    probabilities_, embedding_, eigenvalues_, residuals_, affinity_matrix_
-        See each property.
+    cluster_count_scores_ : dict of int to float
+        Under "auto", the score of each count; chance scores 0. Otherwise empty.
+    probabilities_ : array of shape (n_samples,)
+        The share of each row's edge weight that stays inside its cluster.
+    embedding_, eigenvalues_, residuals_ : array
+        The lowest eigenpairs; solved when first read, unless the labels needed them.
+    affinity_matrix_ : CSR matrix of shape (n_samples, n_samples)
     recall_ : float
         1 for an exact search; otherwise as measured on a sample.
     device_ : str

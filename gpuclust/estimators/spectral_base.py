@@ -28,7 +28,7 @@ _WEAK_BRIDGE_DIMENSIONS = 16  # in more, all neighbours are about equally far
 
 
 class SpectralCutter(GraphClusterer):
-    """Cuts a graph by its eigenvectors."""
+    """Cuts a graph with the help of its eigenvectors, or by them alone."""
 
     affinity: str
     laplacian: str
@@ -112,7 +112,13 @@ class SpectralCutter(GraphClusterer):
             return estimator._in_user_units(model, embedded)
 
     def eigenvalues_for(self, n_components: int) -> np.ndarray:
-        """`eigenvalues_` as a fit with ``n_components`` gives them, with no new search."""
+        """`eigenvalues_` as a fit with ``n_components`` gives them, with no new search.
+
+        Parameters
+        ----------
+        n_components : int
+            How many eigenvalues.
+        """
         check_integer("n_components", n_components)
         return self._solve(n_components=n_components).eigenvalues
 
@@ -126,7 +132,11 @@ class SpectralCutter(GraphClusterer):
 
     @property
     def embedding_(self) -> Array:
-        """float32 (n_samples, n_components); zeros for rows that were set aside."""
+        """float32 (n_samples, n_components); zeros for rows that were set aside.
+
+        Under ``assign_labels="refined"`` the eigenproblem is solved when this, `eigenvalues_` or
+        `residuals_` is first read, and its errors are raised then.
+        """
         embedding = self._embedding
         rows = embedding.places[self._fitted.model.vertices.of_row]
         return self._export(embedding.vectors[rows] * (rows >= 0)[:, None])

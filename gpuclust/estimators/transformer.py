@@ -183,7 +183,7 @@ class KNeighborsTransformer(
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
-        """The lists of `kneighbors` as a CSR matrix of shape (n_queries, n_samples_fit_).
+        """The lists of `kneighbors` as a CSR matrix of shape (n_queries, n_samples_fit).
 
         Parameters
         ----------

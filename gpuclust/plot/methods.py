@@ -16,6 +16,13 @@ from gpuclust.validation import check_integer
 def spectrum(model: Any, ax: Axes | None = None) -> Axes:
     """Draw a spectral model's eigenvalues, and the gap after the last cluster's.
 
+    Parameters
+    ----------
+    model : SpectralClustering, MDLSC or NCNNSC
+        Fitted.
+    ax : Axes, optional
+        By default, those of a new figure.
+
     Examples
     --------
     >>> from sklearn.datasets import make_moons
@@ -56,6 +63,14 @@ def _node_totals(model: Any, linkage: np.ndarray) -> tuple[list[int], list[int]]
 def dendrogram(model: Any, ax: Axes | None = None, *, max_leaves: int = 30) -> Axes:
     """Draw the top ``max_leaves`` branches of a merge tree, in the colours of `clusters`.
 
+    Parameters
+    ----------
+    model : MChameleon or Chameleon
+        Fitted.
+    ax : Axes, optional
+        By default, those of a new figure.
+    max_leaves : int, default=30
+
     Examples
     --------
     >>> from sklearn.datasets import make_moons
@@ -87,6 +102,13 @@ def dendrogram(model: Any, ax: Axes | None = None, *, max_leaves: int = 30) -> A
 def mc_modularity(model: Any, ax: Axes | None = None) -> Axes:
     """Draw an `MChameleon`'s MC modularity at each level of its tree, and the count that it took.
 
+    Parameters
+    ----------
+    model : MChameleon
+        Fitted.
+    ax : Axes, optional
+        By default, those of a new figure.
+
     Examples
     --------
     >>> from sklearn.datasets import make_moons
@@ -108,6 +130,13 @@ def mc_modularity(model: Any, ax: Axes | None = None) -> Axes:
 
 def noise_threshold(model: Any, ax: Axes | None = None) -> Axes:
     """Draw an `NCNNSC`'s histogram of reverse densities, core and noise apart, and the threshold.
+
+    Parameters
+    ----------
+    model : NCNNSC
+        Fitted.
+    ax : Axes, optional
+        By default, those of a new figure.
 
     Examples
     --------

@@ -39,7 +39,8 @@ def lowest_eigenpairs(
 ) -> Spectrum:
     """The ``count`` lowest eigenpairs; at least as many as its components."""
     n, wanted = laplacian.graph.n_vertices, count - laplacian.n_components
-    limits.require_at_most(count, limits.MAX_EIGENVECTORS, "eigenvectors", "Use MChameleon.")
+    fewer = 'Ask for fewer. The labels of assign_labels="refined" need none.'
+    limits.require_at_most(count, limits.MAX_EIGENVECTORS, "eigenvectors", fewer)
     if solver.name == "raft":
         require_raft(backend)  # also where the graph turns out not to need it
     name = _resolve(solver.name, n, count)
@@ -51,7 +52,7 @@ def lowest_eigenpairs(
     columns = {"multilevel": 5 * block_width(count), "dense": 8 * n if wanted else 8 * count}
     needed = 4 * n * columns.get(name, 4 * basis_size(count))
     what = f"Finding {count:,} eigenvectors of {n:,} vertices"
-    limits.require_memory(needed, backend.free_memory(), what, "Use fewer clusters, or MChameleon.")
+    limits.require_memory(needed, backend.free_memory(), what, fewer)
     if wanted == 0:
         values, vectors = np.empty(0), backend.xp.empty((n, 0))
     elif name == "multilevel":
