@@ -14,6 +14,7 @@ autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator,
 autodoc_typehints = "none"
 napoleon_use_ivar = True
 napoleon_use_param = False
+strip_signature_backslash = True  # keeps the underscore that ends a fitted attribute
 
 
 def _skip_plumbing(app, what, name, member, skip, options):

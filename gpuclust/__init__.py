@@ -1,4 +1,4 @@
-"""Clustering on an exact neighbour graph, on CUDA or the CPU."""
+"""Clustering on a neighbour graph, on CUDA or the CPU."""
 
 from importlib import import_module
 from operator import attrgetter

@@ -34,7 +34,7 @@ class MDLSC(SpectralClustering):
     Attributes
     ----------
     correlation_ : ndarray of shape (n_features, n_features)
-        R. The other attributes are those of `SpectralClustering`.
+        The matrix R. The other attributes are those of `SpectralClustering`.
 
     Examples
     --------
