@@ -1,6 +1,8 @@
 """For each cluster, the condition on one column that best tells its rows from all others."""
 
 import datetime
+import itertools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -11,6 +13,7 @@ from gpuclust.table import Kind, Table
 
 _BINS = 64
 _SAMPLE = 8192
+_BATCH_ITEMS = 1 << 17  # columns go together while their arrays stay in the cache
 _DENSE_PAIRS = 1 << 22  # up to here, counting every (cluster, value) pair beats sorting
 _MOSTLY_ZERO = 0.25  # a sparse column with fewer entries than this is only zero or not
 _TIME_STEPS = np.array([86400, 3600, 60, 1, 1e-3, 1e-6])
@@ -51,62 +54,91 @@ def _conditions(cluster: np.ndarray, **fields: Any) -> np.ndarray:
     return found
 
 
-def _edges(sample: np.ndarray, kind: Kind) -> np.ndarray:
-    """Round numbers near the quantiles, each of which has values on both sides."""
-    values = np.sort(sample[~np.isnan(sample)])
-    if len(values) < 2 or values[0] == values[-1]:
-        return np.empty(0)
-    places = np.linspace(0, len(values) - 1, 2 * _BINS + 1).astype(int)
-    lower = np.minimum(values[places[:-1:2]], values[np.searchsorted(values, values[-1]) - 1])
-    upper = np.maximum(values[places[2::2]], values[np.searchsorted(values, lower, "right")])
-    steps = _TIME_STEPS
-    if kind == "number":
-        first = np.floor(np.log10(np.maximum(abs(lower), abs(upper)))).clip(-290, 307)
-        steps = 10.0 ** (first[:, None] + 1 - np.arange(15))
-    with np.errstate(over="ignore"):
-        rounded = np.column_stack([np.floor(upper[:, None] / steps + 1e-9) * steps, upper])
-    fits = rounded - lower[:, None] > 1e-15 * abs(rounded)
-    fits[:, -1] = True
-    chosen = rounded[np.arange(len(lower)), fits.argmax(axis=1)]
-    return np.unique([float(f"{edge:.15g}") + 0.0 for edge in chosen])
+def _edges(samples: np.ndarray, kind: Kind) -> np.ndarray:
+    """Per row of ``samples``, rising round numbers near its quantiles, with values on both sides.
 
-
-def _ranges(members: Members, values: Array, kind: Kind, column: int) -> np.ndarray:
-    """Per cluster, its best range of bins, or being missing if that says more."""
-    backend, xp, n_clusters = members.backend, members.backend.xp, len(members.sizes)
-    picked = np.random.default_rng(0).choice(len(values), min(len(values), _SAMPLE), replace=False)
-    edges = _edges(backend.to_host(values[backend.to_device(picked)]), kind)
-    missing, width = xp.isnan(values), len(edges) + 2
-    bins = xp.where(missing, width - 1, xp.searchsorted(xp.asarray(edges), values, side="right"))
-    counts = xp.bincount(
-        members.of_row.astype(np.int64) * width + bins, minlength=n_clusters * width
+    They may repeat, and are infinite where a row has no two different values.
+    """
+    values = np.sort(samples, axis=1)
+    row, last = np.arange(len(values))[:, None], (~np.isnan(values)).sum(axis=1)[:, None] - 1
+    under_top = (values < values[row, last]).sum(axis=1)[:, None] - 1
+    varies = under_top[:, 0] >= 0
+    edges = np.full((len(values), _BINS), np.inf)
+    values, last, under_top = values[varies], last[varies], under_top[varies]
+    row, places = row[: len(values)], np.arange(_BINS + 1) * last // _BINS
+    rises = np.where(values[:, 1:] > values[:, :-1], values[:, 1:], np.inf)
+    next_above = np.minimum.accumulate(rises[:, ::-1], axis=1)[:, ::-1]
+    starts = np.minimum(places[:, :-1], under_top)
+    lower, upper = (
+        values[row, starts],
+        np.maximum(values[row, places[:, 1:]], next_above[row, starts]),
     )
-    counts = backend.to_host(counts).reshape(n_clusters, width)
-    known = xp.where(missing, 0.0, values / len(values)).reshape(-1, 1)  # so that no sum overflows
-    sums = backend.to_host(backend.segment_sums(known, members.of_row, n_clusters))[:, 0]
-    present = members.sizes - counts[:, -1]
-    mean = np.where(present > 0, sums * (len(values) / np.maximum(present, 1)), np.nan)
+    edges[varies] = np.sort(_roundest(lower.ravel(), upper.ravel(), kind).reshape(-1, _BINS))
+    return edges
 
-    every = np.arange(n_clusters)
-    below = np.cumsum(counts, axis=1) - counts  # the rows before each edge
-    total = below.sum(axis=0)
-    lead = np.subtract(*members.shares(every[:, None], below, total))
+
+def _roundest(lower: np.ndarray, upper: np.ndarray, kind: Kind) -> np.ndarray:
+    """The number with the fewest digits above each of ``lower``, up to ``upper``."""
+    chosen, left = upper.copy(), np.arange(len(upper))
+    first = np.floor(np.log10(np.maximum(abs(lower), abs(upper)))).clip(-290, 307)
+    for digit in range(15 if kind == "number" else len(_TIME_STEPS)):
+        steps = 10.0 ** (first[left] + 1 - digit) if kind == "number" else _TIME_STEPS[digit]
+        with np.errstate(over="ignore"):
+            rounded = np.floor(upper[left] / steps + 1e-9) * steps
+        fits = rounded - lower[left] > 1e-15 * abs(rounded)
+        chosen[left[fits]], left = rounded[fits], left[~fits]
+    distinct, inverse = np.unique(chosen, return_inverse=True)
+    return np.array([float(f"{edge:.15g}") + 0.0 for edge in distinct])[inverse]
+
+
+def _batches(members: Members, columns: np.ndarray) -> list[np.ndarray]:
+    size = max(1, _BATCH_ITEMS // max(len(members.of_row), _BINS * len(members.sizes)))
+    return [columns[start : start + size] for start in range(0, len(columns), size)]
+
+
+def _ranges(members: Members, values: Array, kind: Kind, columns: np.ndarray) -> np.ndarray:
+    """Per column and cluster, its best range of bins, or being missing if that says more.
+
+    ``values`` is float64 (columns, rows).
+    """
+    backend, xp, n_clusters = members.backend, members.backend.xp, len(members.sizes)
+    n, width = len(members.of_row), _BINS + 2
+    picked = np.random.default_rng(0).choice(n, _SAMPLE, replace=False) if n > _SAMPLE else None
+    edges = _edges(
+        backend.to_host(values if picked is None else values[:, backend.to_device(picked)]), kind
+    )
+    pairs = zip(backend.to_device(edges), values, strict=True)
+    bins = xp.stack([xp.searchsorted(own, column, side="right") for own, column in pairs])
+    missing, shape = xp.isnan(values), (len(columns), n_clusters, width)
+    keys = (xp.arange(len(columns))[:, None] * n_clusters + members.of_row) * width
+    keys += xp.where(missing, width - 1, bins)
+    counts = backend.to_host(xp.bincount(keys.ravel(), minlength=math.prod(shape))).reshape(shape)
+    known = xp.ascontiguousarray(xp.where(missing, 0.0, values / n).T)  # so that no sum overflows
+    sums = backend.to_host(backend.segment_sums(known, members.of_row, n_clusters)).T
+    present = members.sizes - counts[..., -1]
+    mean = np.where(present > 0, sums * (n / np.maximum(present, 1)), np.nan)
+
+    at, cluster = np.divmod(np.arange(len(columns) * n_clusters), n_clusters)
+    below = np.cumsum(counts, axis=2) - counts  # the rows before each edge
+    total = below.sum(axis=1)
+    lead = np.subtract(*members.shares(np.arange(n_clusters)[:, None], below, total[:, None]))
+    lead = lead.reshape(-1, width)
     stop = (lead - np.minimum.accumulate(lead, axis=1)).argmax(axis=1)
     start = np.where(np.arange(width) <= stop[:, None], lead, np.inf).argmin(axis=1)
-    ends = np.array([-np.inf, *edges, np.inf])
-    hits = below[every, stop] - below[every, start]
+    ends = np.pad(edges, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
     found = _conditions(
-        every,
-        column=column,
+        cluster,
+        column=columns[at],
         form=RANGE,
-        low=ends[start],
-        high=ends[stop],
-        hits=hits,
-        all_hits=total[stop] - total[start],
-        mean=mean,
+        low=ends[at, start],
+        high=ends[at, stop],
+        hits=below[at, cluster, stop] - below[at, cluster, start],
+        all_hits=total[at, stop] - total[at, start],
+        mean=mean.ravel(),
     )
+    gaps = counts[..., -1]
     absent = _conditions(
-        every, column=column, form=MISSING, hits=counts[:, -1], all_hits=counts[:, -1].sum()
+        cluster, column=columns[at], form=MISSING, hits=gaps.ravel(), all_hits=gaps.sum(axis=1)[at]
     )
     return np.where(scores(members, absent) > scores(members, found), absent, found)
 
@@ -149,14 +181,17 @@ def scores(members: Members, found: np.ndarray) -> np.ndarray:
 
 
 def table_conditions(members: Members, table: Table) -> Iterator[np.ndarray]:
-    """For each column, one `CONDITION` per cluster."""
-    backend = members.backend
-    for column, kind in enumerate(table.kinds):
-        values = backend.widen(backend.xp.ascontiguousarray(table.cells[:, column]))
-        if kind in ("category", "boolean"):
-            yield _categories(members, values, max(2, len(table.categories[column])), column)
-        else:
-            yield _ranges(members, values, kind, column)
+    """Batches that hold, for each column, one `CONDITION` per cluster."""
+    backend, xp = members.backend, members.backend.xp
+    for kind, run in itertools.groupby(range(len(table.kinds)), table.kinds.__getitem__):
+        for columns in _batches(members, np.array(list(run))):
+            cells = table.cells[:, int(columns[0]) : int(columns[-1]) + 1]
+            values = backend.widen(xp.ascontiguousarray(cells.T))
+            if kind in ("category", "boolean"):
+                for codes, at in zip(values, columns.tolist(), strict=True):
+                    yield _categories(members, codes, max(2, len(table.categories[at])), at)
+            else:
+                yield _ranges(members, values, kind, columns)
 
 
 def sparse_conditions(members: Members, rows: Array) -> Iterator[np.ndarray]:
@@ -175,8 +210,8 @@ def sparse_conditions(members: Members, rows: Array) -> Iterator[np.ndarray]:
         place = backend.to_device(places)[rows.indices]
         dense, kept = xp.zeros((len(common), n)), place >= 0
         dense[place[kept], row[kept]] = backend.widen(rows.data)[kept]
-        for at, number in enumerate(common):
-            yield _ranges(members, dense[at], "number", number)
+        for at in _batches(members, np.arange(len(common))):
+            yield _ranges(members, dense[int(at[0]) : int(at[-1]) + 1], "number", common[at])
 
 
 def show_value(value: float, kind: Kind, digits: int = 15) -> str:

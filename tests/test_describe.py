@@ -159,3 +159,16 @@ def test_users_text_stays_text():
 def test_bad_calls_name_the_cause(labels, options, message):
     with pytest.raises(ValueError, match=message):
         describe(np.eye(3), labels, **options)
+
+
+def test_a_column_among_many_is_described_as_it_is_alone():
+    rng, labels = np.random.default_rng(0), np.arange(600) % 3
+    X = rng.normal(size=(600, 500)) * rng.lognormal(0, 3, 500)
+    X[:, ::7], X[:, 1::50] = 1.0, np.nan
+    telling = [3, 250, 499]
+    for cluster, column in enumerate(telling):
+        X[:, column] += 9 * X[:, column].std() * (labels == cluster)
+    found = describe(X, labels, max_columns=1).clusters
+    for cluster, column in enumerate(telling):
+        alone = describe(X[:, [column]], labels, feature_names=[column]).clusters[cluster]
+        assert found[cluster].traits[0][:5] == alone.traits[0][:5]
