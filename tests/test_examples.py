@@ -5,6 +5,8 @@ from PIL import Image
 from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 
+from gpuclust import SpectralClustering
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -27,6 +29,12 @@ def test_customers(tmp_path, capsys):
     new, kind = example["generate"](300, seed=1)
     assert adjusted_rand_score(kind, model.predict(new)) > 0.85
     assert "region" not in capsys.readouterr().out and (tmp_path / "out.png").exists()
+
+
+def test_the_widest_segment_is_no_background():
+    table, kind = run("customers.py")["generate"](2000, seed=1)
+    labels = SpectralClustering(4, metric="mixed", noise="label").fit_predict(table)
+    assert (labels[kind == 3] < 0).mean() < 0.02
 
 
 def test_the_comparison_scores_every_panel(tmp_path, capsys):

@@ -85,8 +85,8 @@ def _fences(
     return percentile(sizes, 25) + least, fences + least
 
 
-def _background(vertices: Vertices, volumes: Array, depth: Array) -> float:
-    """The log volume of an even background around the clusters; infinite if there is none.
+def _background(vertices: Vertices, volumes: Array, depth: Array) -> tuple[float, float]:
+    """The log volume of an even background, infinite if there is none, and the spread about it.
 
     The sparse vertices are those of positive ``depth``. In a cluster's tail their volume is spread
     evenly over all depths, and in a background most of it has one density. So has the rim of a
@@ -96,7 +96,7 @@ def _background(vertices: Vertices, volumes: Array, depth: Array) -> float:
     sample, depths = (backend.to_host(part[::step].copy()) for part in (volumes, depth))
     chosen = depths > 0
     if vertices.points is None or not chosen.any():
-        return np.inf
+        return np.inf, 0.0
     # Clipped, so that a few far outliers do not hold all the volume.
     top = np.quantile(sample[chosen], 0.95, method="lower")
     room = np.exp(np.minimum(sample - top, 0.0))
@@ -105,11 +105,11 @@ def _background(vertices: Vertices, volumes: Array, depth: Array) -> float:
     probes = rising[np.searchsorted(filled, (np.arange(_PROBES) + 0.5) / _PROBES * filled[-1])]
     low, level, high = np.quantile(sample[probes], [0.25, 0.5, 0.75])
     if high - low > _EVEN * np.median(depths[probes]):
-        return np.inf
+        return np.inf, 0.0
     queries = select_rows(backend, vertices.points, backend.to_device(probes * step))
     listed = vertices.nearest(queries, min(_NEIGHBORS + 1, len(vertices))).indices
     remote = backend.to_host(depth[listed]).min(axis=1) > 0
-    return float(level) if remote.mean() >= _LEAST_REMOTE else np.inf
+    return float(level) if remote.mean() >= _LEAST_REMOTE else np.inf, float(high - low)
 
 
 def mark_outliers(
@@ -123,7 +123,10 @@ def mark_outliers(
     backend, xp, count = vertices.backend, vertices.backend.xp, int(labels.max()) + 1
     dense, fences = _fences(backend, volumes, labels, count, _REACH[0] + _REACH[1] / dimension)
     noise, depth = volumes > fences[labels], volumes - dense[labels] - _SPARSE
-    noise |= (depth > 0) & (volumes > _background(vertices, volumes, depth) - _ABOVE_BACKGROUND)
+    level, spread = _background(vertices, volumes, depth)
+    # To a cluster that is far sparser than the others, the same rows may be only its own tail.
+    stands_out = spread <= _EVEN * (level - dense - _SPARSE)
+    noise |= (depth > 0) & (volumes > level - _ABOVE_BACKGROUND) & stands_out[labels]
     marked = xp.where(noise, np.int32(-1), labels)
     left = backend.segment_sums(vertices.mass.reshape(-1, 1), marked, count)[:, 0]
     too_small = left < least_mass
