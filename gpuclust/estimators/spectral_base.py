@@ -71,7 +71,8 @@ class SpectralCutter(GraphClusterer):
                 labels = assign(vertices, embedded, choice.n_clusters, cuml, self.n_init, rng)
                 labels = attach(vertices, model.graph, labels)
             masses = group_totals(backend, vertices.mass, labels, int(labels.max()) + 1)
-            if float(masses.min()) >= least_cluster_mass(vertices, 1, self.min_cluster_size or 0):
+            least = least_cluster_mass(vertices, 1, self.min_cluster_size or 0)
+            if float(masses.min()) >= least and embedded.tells_apart(choice.n_clusters, masses):
                 return Cut(
                     labels, choice.scores, choice.levels, self._in_user_units(model, embedded)
                 )

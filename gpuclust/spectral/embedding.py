@@ -32,6 +32,15 @@ class Embedded(NamedTuple):
     laplacian: Laplacian
     spectrum: Spectrum  # its vectors are the rows that k-means sees
 
+    def tells_apart(self, count: int, masses: Array) -> bool:
+        """Whether clusters of these ``masses`` are ``count`` that the eigenvectors show.
+
+        The null vectors show only components: inside one, their rows differ by rounding alone.
+        """
+        n_components = self.laplacian.n_components
+        shown = n_components >= count or len(self.spectrum.values) > n_components
+        return shown and masks.count(masses > 0) >= min(count, len(self.spectrum.vectors))
+
 
 def large_components(
     vertices: Vertices, graph: Graph, kept: Array, count: int, min_cluster_size: int | None

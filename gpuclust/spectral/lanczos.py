@@ -37,7 +37,8 @@ def _top_eigenpairs(
         return image - known @ (image @ known)
 
     operator = linalg.LinearOperator((n, n), matvec=flipped, dtype=np.float64)
-    ncv = basis_size(count)
+    ncv, products = basis_size(count), max(10 * n, 10_000)
+    per_iteration = ncv - count if backend.name == "cpu" else 1  # SciPy counts restarts
     try:
         values, vectors = linalg.eigsh(
             operator,
@@ -45,13 +46,11 @@ def _top_eigenpairs(
             which="LA",
             v0=backend.to_device(rng.standard_normal(n)),
             ncv=ncv,
-            maxiter=max(10 * n, 10_000),
+            maxiter=max(products // per_iteration, 100),
             tol=ABSOLUTE_TOLERANCE,
         )
     except ArpackError as error:
-        raise ConvergenceError(
-            f'eigen_solver="eigsh" did not converge ({error}). Use eigen_solver="multilevel".'
-        ) from error
+        raise ConvergenceError(f'eigen_solver="eigsh" did not converge ({error}).') from error
     return (2 - backend.to_host(values)) * width, vectors
 
 

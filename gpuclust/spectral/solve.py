@@ -1,14 +1,16 @@
 """Choosing an eigensolver."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from gpuclust import limits
 from gpuclust.backends.base import Backend
 from gpuclust.spectral.dense import dense_eigenpairs
 from gpuclust.spectral.lanczos import basis_size, lanczos_eigenpairs
-from gpuclust.spectral.laplacian import Laplacian, Spectrum, checked_spectrum
+from gpuclust.spectral.laplacian import ConvergenceError, Laplacian, Spectrum, checked_spectrum
 from gpuclust.spectral.multilevel import block_width, coarsest_size, multilevel_spectrum
 from gpuclust.spectral.rapids import raft_eigenpairs, require_raft
 
@@ -64,5 +66,11 @@ def lowest_eigenpairs(
     elif name == "raft":
         values, vectors = raft_eigenpairs(backend, laplacian, wanted, rng)
     else:
-        values, vectors = lanczos_eigenpairs(backend, laplacian, wanted, rng)
+        try:
+            values, vectors = lanczos_eigenpairs(backend, laplacian, wanted, rng)
+            return checked_spectrum(backend, laplacian, values, vectors, solver.tolerance, name)
+        except ConvergenceError:  # one vector cannot part the eigenvalues of nearly separate groups
+            message = 'eigen_solver="eigsh" did not converge, so "auto" was used in its place.'
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return lowest_eigenpairs(backend, laplacian, count, solver._replace(name="auto"), rng)
     return checked_spectrum(backend, laplacian, values, vectors, solver.tolerance, name)

@@ -3,6 +3,7 @@ import pytest
 import scipy.sparse
 import scipy.sparse.linalg
 from scipy.spatial.distance import cdist
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 from gpuclust import ConvergenceError, SpectralClustering
@@ -15,6 +16,8 @@ from gpuclust.spectral.solve import Solver, lowest_eigenpairs
 from tests.helpers import blobs, graph_of, lattice, lattice_matrix, path_matrix
 from tests.references import spectral as reference
 
+# A solver that gave way to another one would otherwise pass.
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 every_solver = pytest.mark.parametrize("solver", ["dense", "eigsh", "multilevel"])
 
 
@@ -192,5 +195,24 @@ def test_a_solver_that_returns_wrong_pairs_is_caught(fault, monkeypatch):
         return values * fault, vectors
 
     monkeypatch.setattr(solve, "lanczos_eigenpairs", faulty)
-    with pytest.raises(ConvergenceError, match="residuals"):
-        solved(select_backend("cpu"), lattice_matrix(15), 4, "eigsh")
+    with pytest.warns(ConvergenceWarning, match="eigsh"):
+        found = solved(select_backend("cpu"), lattice_matrix(15), 4, "eigsh")
+    assert_eigenvalues(found.values, reference.spectrum(lattice_matrix(15).toarray(), 4)[0])
+
+
+def test_eigsh_gives_way_on_a_nearly_disconnected_graph():
+    X = blobs(5 * np.array(lattice(4, 5)), 20, 0.7)[0]
+    model = SpectralClustering(
+        5, assign_labels="kmeans", min_cluster_size=1, affinity="rbf", gamma=3, eigen_solver="eigsh"
+    )
+    with pytest.warns(ConvergenceWarning, match="eigsh"):
+        model.fit(X)
+    assert model.n_clusters_ == 5 and model.eigenvalues_.max() < 1e-9
+
+
+@pytest.mark.parametrize("laplacian", ["symmetric", "random_walk", "unnormalized"])
+@pytest.mark.parametrize("far", [0, 50])
+def test_null_vectors_alone_do_not_part_a_component(laplacian, far):
+    X, y = blobs([(0, 0), (5, 0), (10 + far, 0)], 150, 0.9)
+    model = SpectralClustering(3, n_components=1, assign_labels="kmeans", laplacian=laplacian)
+    assert adjusted_rand_score(y, model.fit_predict(X)) > 0.9
