@@ -93,6 +93,7 @@ VERTICES = _record(
     total_weight=("total_weight", _PLAIN),
     search=("search", _PLAIN),
     ignored=("ignored", _ARRAY),
+    empty=("empty", _ARRAY),
 )
 _GRAPH = _record(
     Graph, indptr=("indptr", _ARRAY), indices=("indices", _ARRAY), weights=("weights", _ARRAY)

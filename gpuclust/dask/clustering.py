@@ -23,8 +23,8 @@ from gpuclust.dask.tasks import (
     settle_device,
     task,
 )
-from gpuclust.estimators.base import GraphClusterer, draw_seed
-from gpuclust.neighbors.membership import Rule, nearest_labels, soft_membership
+from gpuclust.estimators.base import GraphClusterer, draw_seed, label_rule
+from gpuclust.neighbors.membership import Rule, soft_membership
 from gpuclust.validation import check_integer
 
 MAX_VERTICES = 500_000
@@ -47,8 +47,13 @@ def _answer(rule: Rule, rows: np.ndarray, locator: Locator, device: str) -> np.n
         return backend.to_host(rule(locator.on(backend), labels, given))
 
 
-def _describe(model: GraphClusterer) -> tuple[int, list[int], int]:
-    return model.n_clusters_, model.levels_, len(model.get_fit().model.vertices)
+def _describe(model: GraphClusterer) -> tuple[int, list[int], int, Rule]:
+    return (
+        model.n_clusters_,
+        model.levels_,
+        len(model.get_fit().model.vertices),
+        label_rule(model.get_fit()),
+    )
 
 
 def _answers(rule: Rule, partitions: Partitions, locator: Task, device: str) -> list[Task]:
@@ -155,14 +160,16 @@ class DistributedClustering(storage.PickledByName, ClusterMixin, BaseEstimator):
             rows, weights = draw_representatives(partitions.blocks, seen.n_rows, plan)
         fitted = fit_on_cluster(estimator, rows, weights)
         model, locator = keep([fitted, task(_locator, fitted)])
-        self.n_clusters_, self.levels_, self.n_vertices_ = task(_describe, model).compute()
+        self.n_clusters_, self.levels_, self.n_vertices_, self._rule = task(
+            _describe, model
+        ).compute()
 
         if exact:
             [labels] = keep([task(getattr, model, "labels_")])
             parts = task(np.split, labels, seen.starts[1:-1])
             blocks = [parts[i] for i in range(len(seen.lengths))]
         else:
-            blocks = _answers(nearest_labels, partitions, locator, device)
+            blocks = _answers(self._rule, partitions, locator, device)
         # Dask lines up an array of unknown lengths only with another such array.
         lengths = partitions.lengths if isinstance(X, dask.array.Array) else seen.lengths
         self.labels_ = as_array(blocks, lengths, np.int32)
@@ -182,7 +189,8 @@ class DistributedClustering(storage.PickledByName, ClusterMixin, BaseEstimator):
         ----------
         X : Dask array or frame of shape (n_samples, n_features)
         """
-        return self._lazily(nearest_labels, X, np.int32)
+        check_is_fitted(self)
+        return self._lazily(self._rule, X, np.int32)
 
     def predict_proba(self, X: Any) -> Any:
         """The estimator's ``predict_proba`` of a Dask array or frame ``X``, lazily.
@@ -197,7 +205,6 @@ class DistributedClustering(storage.PickledByName, ClusterMixin, BaseEstimator):
         return self._lazily(soft_membership, X, np.float32, self.n_clusters_)
 
     def _lazily(self, rule: Rule, X: Any, dtype: Any, *width: int) -> Any:
-        check_is_fitted(self)
         partitions = open_partitions(X, self._metric)
         validate_data(self, partitions.header, reset=False, skip_check_array=True)
         if self._on_workers is None:
@@ -222,7 +229,7 @@ class DistributedClustering(storage.PickledByName, ClusterMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """The fitted estimator, without ``labels_`` or anything else that lives on a cluster."""
-        left_out = "labels_", "_on_workers", "_model", "_metric"
+        left_out = "labels_", "_on_workers", "_model", "_metric", "_rule"
         attributes = {name: value for name, value in vars(self).items() if name not in left_out}
         return storage.pack_wrapper(attributes, self.estimator_ if "mode_" in attributes else None)
 
@@ -232,3 +239,4 @@ class DistributedClustering(storage.PickledByName, ClusterMixin, BaseEstimator):
         if model is not None:
             self._on_workers, self._model, self.levels_ = None, model, model.levels_
             self._metric = model.get_fit().parameters["metric"]
+            self._rule = label_rule(model.get_fit())

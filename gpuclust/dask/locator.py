@@ -12,10 +12,11 @@ from gpuclust.neighbors.vertices import Vertices
 class Locator:
     """The points and metric of some `Vertices`, and one value for each, on the host."""
 
-    def __init__(self, vertices: Vertices, values: np.ndarray) -> None:
+    def __init__(self, vertices: Vertices, values: np.ndarray, skips_empty: bool = False) -> None:
         to_host = vertices.backend.to_host
         self.points, self.rank = to_host(vertices.points), to_host(vertices.rank)
         self.metric, self.search, self.values = vertices.metric, vertices.search, values
+        self.skips_empty = skips_empty  # whether rows of zeros belong to no vertex
         self.__setstate__({})
 
     def on(self, backend: Backend) -> Vertices:

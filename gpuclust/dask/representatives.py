@@ -14,6 +14,7 @@ from gpuclust.dask.locator import Locator
 from gpuclust.dask.sample import Sample, merge_samples, sample_blocks, sample_rows
 from gpuclust.dask.tasks import Task, fold, keep, on_device, task
 from gpuclust.neighbors.distinct import select_rows
+from gpuclust.neighbors.empty import find_empty_rows
 from gpuclust.neighbors.metric import apply_metric
 from gpuclust.neighbors.vertices import make_vertices
 
@@ -39,25 +40,32 @@ class Plan(NamedTuple):
 class Tally(NamedTuple):
     """What some rows make of a sample."""
 
-    counts: np.ndarray  # int64 per vertex: the rows nearest to it
+    counts: np.ndarray  # int64 per vertex: the rows nearest to it; and last, the empty rows
     uncovered: Sample  # of the rows that the sample does not cover
 
 
 def _index(sample: Sample, plan: Plan) -> tuple[Locator, np.ndarray]:
     """The sample's vertices with the squared distance that each covers, and a row for each.
 
+    Empty documents get no vertex: it would be the nearest one to most rows.
     A vertex covers nothing if its list ends where lists are far shorter than its own.
     """
     with on_device(plan.device, None) as backend:
-        rows = backend.to_device(sample.rows)
-        vertices = make_vertices(backend, rows, plan.metric, None, plan.search)
+        rows = backend.to_device(_and_zeros(sample.rows))
+        empty = find_empty_rows(backend, rows, plan.metric, None)
+        weights = None if empty is None else 1.0 - empty[:-1]
+        vertices = make_vertices(backend, rows[:-1], plan.metric, weights, plan.search)
         cover = np.full(len(vertices), np.inf)
         if len(vertices) > plan.n_neighbors and len(sample.rows) == plan.size:
             lists = vertices.neighbors(plan.n_neighbors, plan.search)[0]
             reach, last = (backend.to_host(field[:, -1].copy()) for field in lists)
             cover = np.where(reach > _GAP**2 * reach[last], -1.0, _GAP**2 * reach)
-        firsts = np.unique(backend.to_host(vertices.of_row), return_index=True)[1]
-        return Locator(vertices, cover), firsts
+        locator = Locator(vertices, cover, skips_empty=empty is not None)
+        return locator, backend.to_host(vertices.first_rows())
+
+
+def _and_zeros(rows: np.ndarray) -> np.ndarray:
+    return np.pad(rows, ((0, 1), (0, 0)))
 
 
 def _tally(rows: np.ndarray, locator: Locator, plan: Plan) -> Tally:
@@ -70,10 +78,12 @@ def _tally(rows: np.ndarray, locator: Locator, plan: Plan) -> Tally:
             offsets = offsets - select_rows(backend, vertices.points, nearest)
             squared = backend.to_host((offsets * offsets).sum(axis=1))
         nearest = backend.to_host(nearest)
-    uncovered = sample_rows(
-        rows[~(squared <= locator.values[nearest])], plan.seed, plan.island_rows
-    )
-    return Tally(np.bincount(nearest, minlength=len(locator.values)), uncovered)
+    covered = squared <= locator.values[nearest]
+    if locator.skips_empty:
+        empty = ~rows.any(axis=1)
+        nearest, covered = np.where(empty, len(locator.values), nearest), covered | empty
+    uncovered = sample_rows(rows[~covered], plan.seed, plan.island_rows)
+    return Tally(np.bincount(nearest, minlength=len(locator.values) + 1), uncovered)
 
 
 def _merge_tallies(tallies: list[Tally], plan: Plan) -> Tally:
@@ -119,6 +129,10 @@ def _chosen(sample: Sample, firsts: np.ndarray) -> np.ndarray:
     return sample.rows[firsts]
 
 
+def _with_empty_row(rows: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return (_and_zeros(rows), counts) if counts[-1] else (rows, counts[:-1])
+
+
 def draw_representatives(blocks: Sequence[Task], n_rows: int, plan: Plan) -> tuple[Task, Task]:
     """At most ``plan.size`` rows, and for each the number of rows that are nearest to it."""
     sample = sample_blocks(blocks, n_rows, plan.size, plan.seed)
@@ -126,4 +140,5 @@ def draw_representatives(blocks: Sequence[Task], n_rows: int, plan: Plan) -> tup
     [widened] = keep([task(_add_islands, sample, tally, plan)])
     if task(bool, widened).compute():
         rows, tally = _weigh(blocks, widened, plan)
-    return rows, tally[0]
+    weighted = task(_with_empty_row, rows, tally[0])
+    return weighted[0], weighted[1]

@@ -17,8 +17,13 @@ from gpuclust.backends.base import Array, Backend
 from gpuclust.graph.components import least_cluster_mass, membership_strength, number_by_size
 from gpuclust.graph.density import find_exemplars, log_volumes, mark_outliers
 from gpuclust.graph.precomputed import given_graph, given_neighbors
-from gpuclust.neighbors.empty import without_empty_rows
-from gpuclust.neighbors.membership import Rule, nearest_labels, soft_membership
+from gpuclust.neighbors.empty import find_empty_rows
+from gpuclust.neighbors.membership import (
+    Rule,
+    nearest_labels,
+    nearest_unless_empty,
+    soft_membership,
+)
 from gpuclust.neighbors.metric import METRICS, SPARSE_METRICS
 from gpuclust.neighbors.search import SEARCHES
 from gpuclust.neighbors.vertices import Vertices, abstract_vertices, make_vertices
@@ -110,8 +115,12 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
         _check_count(self.n_clusters, n_rows, weights)
         if self._precomputed:
             return Prepared(abstract_vertices(backend, n_rows, weights), seed, data.rows)
-        weights = without_empty_rows(backend, data.rows, self.metric, weights)
-        return Prepared(make_vertices(backend, data.rows, self.metric, weights, self.search), seed)
+        empty = find_empty_rows(backend, data.rows, self.metric, weights)
+        if empty is not None:
+            weights = backend.xp.where(empty, 0.0, 1.0 if weights is None else weights)
+        vertices = make_vertices(backend, data.rows, self.metric, weights, self.search)
+        vertices.empty = None if empty is None else backend.xp.flatnonzero(empty)
+        return Prepared(vertices, seed)
 
     def neighbors_needed(self, vertices: Vertices, lists: Lists | None) -> int | None:
         """The length of the lists to search ``vertices`` for next; None if ``lists`` will do.
@@ -210,7 +219,7 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
             Seconds per stage.
         """
         self._fitted = Fitted(model, cut, self.get_params(), home)
-        self.labels_, self.n_clusters_ = self._per_row(cut.labels), int(cut.labels.max()) + 1
+        self.labels_, self.n_clusters_ = self._clustered(cut.labels, -1), int(cut.labels.max()) + 1
         self.cluster_count_scores_, self.recall_ = cut.scores, float(model.recall)
         self.device_, self.timings_ = model.vertices.backend.name, timings
         return self
@@ -250,7 +259,7 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
         ----------
         X : array, frame or sparse matrix of shape (n_samples, n_features)
         """
-        return self._answer("predict", X, nearest_labels)
+        return self._answer("predict", X, label_rule(self.get_fit()))
 
     def predict_proba(self, X: Any) -> Array:
         """The share of each cluster in the votes of each row's ten nearest training rows.
@@ -295,7 +304,9 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
             vertices = fitted.model.vertices
             _check_count(n_clusters, len(vertices.of_row), None)
             with progress.record(self.verbose, vertices.backend.synchronize):
-                return self._per_row(self._as_fitted().cut_graph(fitted.model, n_clusters).labels)
+                return self._clustered(
+                    self._as_fitted().cut_graph(fitted.model, n_clusters).labels, -1
+                )
 
     @property
     def levels_(self) -> list[int]:
@@ -309,7 +320,7 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
         """Per row, the share of its edge weight that stays inside its cluster."""
         with self._session() as fitted:
             backend, graph = fitted.model.vertices.backend, fitted.model.graph
-            return self._per_row(membership_strength(backend, graph, fitted.cut.labels))
+            return self._clustered(membership_strength(backend, graph, fitted.cut.labels), 0)
 
     @property
     def exemplars_(self) -> list[np.ndarray]:
@@ -333,6 +344,14 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
 
     def _per_row(self, per_vertex: Array) -> Array:
         return self._export(per_vertex[self._fitted.model.vertices.of_row])
+
+    def _clustered(self, per_vertex: Array, as_noise: int) -> Array:
+        """`_per_row`, with ``as_noise`` for the empty rows where those are noise."""
+        vertices = self._fitted.model.vertices
+        per_row = per_vertex[vertices.of_row]
+        if vertices.empty is not None and self._fitted.parameters.get("noise") == "label":
+            per_row[vertices.empty] = as_noise
+        return self._export(per_row)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
@@ -365,6 +384,13 @@ def draw_seed(random_state: Any) -> int:
     if random_state is None or isinstance(random_state, np.random.RandomState):
         return int((random_state or np.random.RandomState()).randint(2**31))
     return int(random_state)
+
+
+def label_rule(fitted: Fitted) -> Rule:
+    """How new rows get labels. Where noise is labelled, an empty document is noise."""
+    knows_empty = fitted.model.vertices.empty is not None or fitted.parameters["metric"] == "cosine"
+    labels_noise = fitted.parameters.get("noise") == "label"
+    return nearest_unless_empty if knows_empty and labels_noise else nearest_labels
 
 
 def _log_volumes(model: Model) -> Array:

@@ -41,21 +41,23 @@ def _are_documents(backend: Backend, rows: Array, filled: Array) -> bool:
     return bool(np.ptp(lengths) <= _SAME_LENGTH * lengths.max())
 
 
-def without_empty_rows(backend: Backend, rows: Array, metric: str, weights: Array | None) -> Array:
-    """``weights`` with 0 for each empty row, so that the others cluster as they do alone.
+def find_empty_rows(
+    backend: Backend, rows: Array, metric: str, weights: Array | None
+) -> Array | None:
+    """A mask of the rows to leave out, so that the others cluster as they do alone; or None.
 
     Under "cosine" every row of zeros is empty. Under "euclidean" it is where zero rows are a
     minority among documents.
     """
     if metric != "cosine" and (metric != "euclidean" or rows.shape[1] < _WIDE):
-        return weights
+        return None
     xp, zero = backend.xp, zero_rows(backend, rows)
     if not masks.some(zero):
-        return weights
+        return None
     given = xp.ones(len(zero)) if weights is None else weights
     others = xp.where(zero, 0.0, given)
     kept = float((others / given.max()).sum() / (given / given.max()).sum())
     if metric == "cosine":
-        return others if kept else weights
+        return zero if kept else None
     is_empty = kept >= 1 - _MOST_EMPTY and _are_documents(backend, rows, xp.flatnonzero(others))
-    return others if is_empty else weights
+    return zero if is_empty else None

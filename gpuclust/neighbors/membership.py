@@ -7,6 +7,7 @@ import numpy as np
 from gpuclust import limits, progress
 from gpuclust.backends.base import Array, Backend, Neighbors
 from gpuclust.neighbors.distinct import select_rows
+from gpuclust.neighbors.empty import zero_rows
 from gpuclust.neighbors.vertices import Vertices
 
 Rule = Callable[[Vertices, Array, Array], Array]
@@ -20,6 +21,12 @@ _LEAD = 1.001  # by which the nearest vertex's cluster stays ahead, also in floa
 def nearest_labels(vertices: Vertices, labels: Array, rows: Array) -> Array:
     """For a user's rows, the label of the nearest vertex, given each vertex's."""
     return labels[vertices.locate(rows)]
+
+
+def nearest_unless_empty(vertices: Vertices, labels: Array, rows: Array) -> Array:
+    """`nearest_labels`, with -1 for each row of zeros."""
+    backend, found = vertices.backend, nearest_labels(vertices, labels, rows)
+    return backend.xp.where(zero_rows(backend, rows), np.int32(-1), found)
 
 
 def _vote(backend: Backend, squared: Array, votes: Array) -> Array:

@@ -44,6 +44,7 @@ class Vertices:
     metric: MetricMap | None = None
     search: str = "exact"  # what the cells are built for; "exact" if that is what they got
     ignored: Array | None = None  # the rows of weight 0, if any
+    empty: Array | None = None  # those of them that hold no data, if any
 
     def __len__(self) -> int:
         return len(self.mass)

@@ -231,3 +231,18 @@ def test_labels_line_up_with_a_frame_whose_files_dask_would_join(tmp_path, filte
     labels = DistributedClustering(SpectralClustering(3), 200).fit_predict(frame[["x", "y"]])
     found = frame.assign(cluster=labels).compute()
     assert adjusted_rand_score(found.truth, found.cluster) == 1
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("max_vertices", [700, 10_000])
+def test_empty_rows_are_noise_and_hide_no_cluster(metric, max_vertices):
+    X, y = blobs(np.random.default_rng(5).normal(size=(5, 64)), 400, 1.5)
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    X[::40] = 0
+    estimator, rows = MChameleon(metric=metric, noise="label"), da.from_array(X, chunks=(700, 64))
+    with dask.config.set(scheduler="synchronous"):
+        model = DistributedClustering(estimator, max_vertices=max_vertices).fit(rows)
+        labels = model.labels_.compute()
+        np.testing.assert_array_equal(model.predict(rows).compute(), labels)
+    assert (labels[::40] == -1).all() and (labels < 0).mean() < 0.05
+    assert adjusted_rand_score(y[labels >= 0], labels[labels >= 0]) > 0.97

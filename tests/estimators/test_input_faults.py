@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 
-from gpuclust import MDLSC, MChameleon, SpectralClustering, pairwise_distances
+from gpuclust import MDLSC, NCNNSC, MChameleon, SpectralClustering, pairwise_distances
 from tests.helpers import blobs, same_partition
 
 
@@ -106,6 +106,19 @@ def test_empty_documents_leave_the_others_alone(form, metric, device):
     assert adjusted_rand_score(topics, alone) > 0.9
     np.testing.assert_array_equal(model.fit_predict(X)[:300], alone)
     np.testing.assert_array_equal(model.predict(X[300:]), model.labels_[300:])
+
+
+@pytest.mark.parametrize("estimator", [SpectralClustering, NCNNSC, MChameleon])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_empty_documents_are_noise_where_noise_is_labelled(estimator, metric, device):
+    X = tfidf(6)[0]
+    model = estimator(5, metric=metric, noise="label", device=device)
+    alone = model.fit_predict(X[:300])
+    np.testing.assert_array_equal(model.fit_predict(X), [*alone, *[-1] * 6])
+    assert not model.probabilities_[300:].any()
+    loaded = pickle.loads(pickle.dumps(model))
+    assert (loaded.labels_for(2)[300:] == -1).all()
+    np.testing.assert_array_equal(loaded.predict(X[290:]), model.labels_[290:])
 
 
 def test_zero_rows_among_measurements_are_a_place():
