@@ -168,6 +168,13 @@ def test_the_spectrum_shades_the_gap_after_the_last_cluster():
     assert legend(ax)[-1] == f"gap: {values[2]:.2g} to {values[3]:.2g}"
 
 
+def test_the_spectrum_of_more_components_than_eigenvalues_is_flat():
+    rows = blobs([(100 * i, 0) for i in range(200)], 20)[0]
+    assert not np.concatenate(
+        [a.get_ydata() for a in plot.spectrum(SpectralClustering(5).fit(rows)).lines[:2]]
+    ).any()
+
+
 def test_the_spectrum_looks_past_a_default_models_eigenvalues():
     drawn = np.concatenate(
         [a.get_ydata() for a in plot.spectrum(SpectralClustering(3).fit(X)).lines[:2]]

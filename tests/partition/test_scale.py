@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score as ari
 
-from gpuclust import MDLSC, NCNNSC, MChameleon, SpectralClustering
+from gpuclust import MDLSC, NCNNSC, Chameleon, MChameleon, SpectralClustering
 from tests.helpers import blobs, lattice
 
 ESTIMATORS = [SpectralClustering, MDLSC, NCNNSC, MChameleon]
@@ -120,3 +120,19 @@ def test_more_components_than_eigenvectors(estimator):
 def test_no_cluster_is_under_the_least_size(estimator, count):
     X = blobs(100 * np.array(lattice(2, 5)), 50, 1.0)[0]
     assert np.bincount(estimator(count, min_cluster_size=60).fit_predict(X)).min() >= 60
+
+
+def test_chameleon_with_the_count_sees_past_rounding_and_repeats():
+    for X, y in ages_and_incomes(6000), repeated(*blobs(sizes=67, spread=1.0), 25):
+        assert_found(Chameleon(3).fit(X), y)
+
+
+def test_hundreds_of_separate_blobs_under_noise_cutting():
+    X, y = blobs(100 * np.array(lattice(20, 30)), 30, 1.0)
+    assert_found(NCNNSC().fit(X), y)
+
+
+def test_a_thousand_tight_clumps_stay_whole():
+    X, clump = repeated(np.random.default_rng(0).normal(size=(1000, 16)), np.arange(1000), 17)
+    labels = MChameleon(5).fit_predict(X)
+    assert labels.max() == 4 and len(set(zip(clump, labels, strict=True))) == 1000
