@@ -146,7 +146,7 @@ class Runner:
         """The run of median time. One that gives no result is not tried again."""
         runs: list[Result] = []
         for _ in range(self.processes):
-            result = self._run(contender, job)
+            result = self.run_once(contender, job)
             if result.seconds is None:
                 if runs and not result.note.startswith("failed"):  # only time ran out
                     break
@@ -155,7 +155,8 @@ class Runner:
         runs.sort(key=lambda run: run.seconds or 0)
         return replace(runs[len(runs) // 2], runs=len(runs))
 
-    def _run(self, contender: Contender, job: Job) -> Result:
+    def run_once(self, contender: Contender, job: Job) -> Result:
+        """One run in a process of its own."""
         if contender.absent():
             return Result(note=f"absent: no {', '.join(contender.absent())}")
         limit = None if contender.ours else self.options.limit

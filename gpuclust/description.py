@@ -10,8 +10,9 @@ import numpy as np
 from gpuclust import conditions
 from gpuclust.backends import is_device_array
 from gpuclust.conditions import Members, scores, show_value
+from gpuclust.parameters import check_integer
 from gpuclust.table import Kind, Table, column_names
-from gpuclust.validation import as_labels, check_integer, open_input
+from gpuclust.validation import as_labels, open_input
 
 _SHOWN = 20
 _LONGEST = 40  # characters of a name or a category

@@ -168,7 +168,7 @@ def test_the_workloads_are_as_defined(folder):
 
 def test_a_time_is_the_median_of_the_processes(monkeypatch):
     runs = iter([Result(9.0, 0.1), Result(1.0, 0.2), Result(2.0, 0.3)])
-    monkeypatch.setattr(runner.Runner, "_run", lambda *_: next(runs))
+    monkeypatch.setattr(runner.Runner, "run_once", lambda *_: next(runs))
     measure = runner.Runner(runner.parser("cpu", "", 60).parse_args([])).measure
     assert measure(ours.fit(), Job("grid", 10)) == Result(2.0, 0.3, runs=3)
 

@@ -25,7 +25,7 @@ from gpuclust.dask.tasks import (
 )
 from gpuclust.estimators.base import GraphClusterer, draw_seed, label_rule
 from gpuclust.neighbors.membership import Rule, soft_membership
-from gpuclust.validation import check_integer
+from gpuclust.parameters import check_integer
 
 MAX_VERTICES = 500_000
 """The default for ``max_vertices``."""

@@ -15,7 +15,7 @@ from gpuclust.dask.tasks import (
     task,
 )
 from gpuclust.neighbors.metric import METRICS, MetricMap, apply_metric, user_distances
-from gpuclust.validation import check_choice, check_integer
+from gpuclust.parameters import check_choice, check_integer
 
 
 def _mapped(rows: np.ndarray, fitted: MetricMap, device: str) -> np.ndarray:

@@ -16,7 +16,7 @@ from distributed import get_client
 from gpuclust import limits
 from gpuclust.backends import DEVICES, select_backend
 from gpuclust.backends.base import Backend
-from gpuclust.validation import check_choice
+from gpuclust.parameters import check_choice
 
 Task: TypeAlias = Any
 """A ``dask.delayed`` value."""

@@ -15,7 +15,9 @@ from gpuclust import progress, storage
 from gpuclust.backends import DEVICES, is_device_array, select_backend
 from gpuclust.backends.base import Array, Backend
 from gpuclust.graph.components import least_cluster_mass, membership_strength, number_by_size
-from gpuclust.graph.density import find_exemplars, log_volumes, mark_outliers
+from gpuclust.graph.density import log_volumes
+from gpuclust.graph.exemplars import find_exemplars
+from gpuclust.graph.outliers import mark_outliers
 from gpuclust.graph.precomputed import given_graph, given_neighbors
 from gpuclust.neighbors.empty import find_empty_rows
 from gpuclust.neighbors.membership import (
@@ -27,16 +29,14 @@ from gpuclust.neighbors.membership import (
 from gpuclust.neighbors.metric import METRICS, SPARSE_METRICS
 from gpuclust.neighbors.search import SEARCHES
 from gpuclust.neighbors.vertices import Vertices, abstract_vertices, make_vertices
+from gpuclust.parameters import check_choice, check_integer, check_real
 from gpuclust.partition.objective import MOST_LEVELS
 from gpuclust.records import Cut, Fitted, Lists, Model, Prepared
 from gpuclust.validation import (
     Input,
     as_rows,
     as_weights,
-    check_choice,
     check_columns,
-    check_integer,
-    check_real,
     move,
     naming_columns,
     open_input,

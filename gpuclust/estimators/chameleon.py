@@ -9,6 +9,7 @@ from gpuclust.estimators.tree_base import TreeClusterer
 from gpuclust.graph.affinity import intrinsic_dimension
 from gpuclust.graph.components import attach
 from gpuclust.graph.density import neighbor_spacing
+from gpuclust.parameters import check_integer, check_real
 from gpuclust.partition import metis
 from gpuclust.partition.cut import choose
 from gpuclust.partition.dendrogram import Tree, divide, grow_tree, require_exact, valid_merges
@@ -17,7 +18,6 @@ from gpuclust.partition.levels import coarsen, finest_level
 from gpuclust.partition.merging import BISECTION, Similarity
 from gpuclust.partition.subclusters import host_matrix, reciprocal_graph
 from gpuclust.records import Cut, Lists, Model, Prepared
-from gpuclust.validation import check_integer, check_real
 
 _USUAL_PARTITIONS = 256
 _PARTITIONS_PER_CLUSTER = 4

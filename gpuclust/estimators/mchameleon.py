@@ -11,13 +11,13 @@ from gpuclust.estimators.tree_base import TreeClusterer
 from gpuclust.graph.affinity import Adaptive, adaptive_graph, intrinsic_dimension
 from gpuclust.graph.density import neighbor_spacing
 from gpuclust.neighbors.vertices import Vertices
+from gpuclust.parameters import check_choice, check_integer, check_real
 from gpuclust.partition.cut import choose, cut_into
 from gpuclust.partition.dendrogram import modularity_scores, require_exact, valid_merges
 from gpuclust.partition.hierarchy import Hierarchy, build_hierarchy, default_method
 from gpuclust.partition.merging import RELATIVE, Similarity
 from gpuclust.partition.subclusters import dissolve_strands, mutual_subclusters, reciprocal_graph
 from gpuclust.records import Cut, Lists, Model, Prepared
-from gpuclust.validation import check_choice, check_integer, check_real
 
 _SIMILARITIES = ("conductance", "relative")
 _RECIPROCAL = ("mutual", "union")

@@ -13,10 +13,10 @@ from gpuclust.graph.components import group_totals
 from gpuclust.graph.noise_cutting import NOISE_RULES, core_natural, find_noise, spread_graph
 from gpuclust.neighbors.natural import natural_width, read_natural
 from gpuclust.neighbors.vertices import Vertices
+from gpuclust.parameters import check_choice, check_integer, check_real
 from gpuclust.partition.cut import Choice, choose
 from gpuclust.partition.dendrogram import divide
 from gpuclust.records import Cut, Lists, Model, NoiseCutting, Prepared
-from gpuclust.validation import check_choice, check_integer, check_real
 
 _SHAPE = graphs.Adaptive()
 _COUNT_NEIGHBORS = 15

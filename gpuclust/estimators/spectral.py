@@ -9,8 +9,8 @@ from gpuclust.estimators.spectral_base import SpectralCutter
 from gpuclust.graph import affinity as graphs
 from gpuclust.graph.density import neighbor_spacing
 from gpuclust.neighbors.vertices import Vertices
+from gpuclust.parameters import check_choice, check_real
 from gpuclust.records import Lists, Model, Prepared
-from gpuclust.validation import check_choice, check_real
 
 AFFINITIES = ("adaptive", "nearest_neighbors", "radius", "rbf", *PRECOMPUTED)
 

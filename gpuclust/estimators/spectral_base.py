@@ -12,6 +12,7 @@ from gpuclust.backends.base import Array
 from gpuclust.estimators.base import GraphClusterer
 from gpuclust.graph.components import attach, group_totals, least_cluster_mass
 from gpuclust.graph.export import row_matrix
+from gpuclust.parameters import check_choice, check_integer, check_real
 from gpuclust.partition.cut import Choice, choose, cut_into, outliers
 from gpuclust.partition.hierarchy import Hierarchy, build_hierarchy, default_method
 from gpuclust.records import Cut, Embedding, Model
@@ -19,7 +20,6 @@ from gpuclust.spectral.coarse import coarse_clusters
 from gpuclust.spectral.embedding import LAPLACIANS, Embedded, assign, embed, large_components
 from gpuclust.spectral.rapids import require_cuml, require_raft
 from gpuclust.spectral.solve import SOLVERS, Solver
-from gpuclust.validation import check_choice, check_integer, check_real
 
 ASSIGNMENTS = ("refined", "kmeans", "cuml")
 

@@ -13,15 +13,8 @@ from gpuclust.neighbors.copies import as_row_lists, lists_with_self
 from gpuclust.neighbors.metric import METRICS, SPARSE_METRICS, require_directions, user_distances
 from gpuclust.neighbors.search import SEARCHES, require_list_memory
 from gpuclust.neighbors.vertices import QUERY_REACH, make_vertices
-from gpuclust.validation import (
-    as_rows,
-    check_choice,
-    check_columns,
-    check_integer,
-    move,
-    naming_columns,
-    open_input,
-)
+from gpuclust.parameters import check_choice, check_integer
+from gpuclust.validation import as_rows, check_columns, move, naming_columns, open_input
 
 _MODES = ("distance", "connectivity")
 

@@ -20,8 +20,9 @@ from gpuclust.neighbors.moments import (
     sum_moments,
     tame,
 )
+from gpuclust.parameters import check_choice
 from gpuclust.table import ColumnError
-from gpuclust.validation import as_table, check_choice
+from gpuclust.validation import as_table
 
 MOMENT_METRICS = (
     "standardized",

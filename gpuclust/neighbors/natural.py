@@ -9,7 +9,8 @@ from gpuclust.backends.base import Array, Backend, Neighbors
 from gpuclust.neighbors.metric import METRICS
 from gpuclust.neighbors.search import require_list_memory
 from gpuclust.neighbors.vertices import Vertices, make_vertices
-from gpuclust.validation import check_choice, open_input
+from gpuclust.parameters import check_choice
+from gpuclust.validation import open_input
 
 
 class Natural(NamedTuple):

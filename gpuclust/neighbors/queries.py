@@ -26,8 +26,9 @@ from gpuclust.neighbors.search import (
     may_approximate,
     require_list_memory,
 )
+from gpuclust.parameters import check_choice, check_integer
 from gpuclust.table import Table
-from gpuclust.validation import as_rows, check_choice, check_integer, open_input
+from gpuclust.validation import as_rows, open_input
 
 _SPARSE_BLOCK = 256  # columns of a sparse distance matrix that one search fills
 _MANY_COPIES = 128  # up to here, ranking the ties costs less than sorting the rows

@@ -8,7 +8,7 @@ from gpuclust.backends.base import Array, Backend, Cells, Neighbors
 from gpuclust.neighbors import approximate
 from gpuclust.neighbors.cells import build_cells, build_overlapping_cells
 from gpuclust.neighbors.sampling import spread_sample
-from gpuclust.validation import check_choice
+from gpuclust.parameters import check_choice
 
 SEARCHES = ("auto", "exact", "approximate")
 

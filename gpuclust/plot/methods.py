@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
+from gpuclust.parameters import check_integer
 from gpuclust.plot.common import GREY, MARK, SPECTRAL, axes, colours, host, result
-from gpuclust.validation import check_integer
 
 
 def spectrum(model: Any, ax: Axes | None = None) -> Axes:

@@ -12,10 +12,10 @@ from matplotlib.collections import PolyCollection
 
 from gpuclust.conditions import show_value
 from gpuclust.description import Trait, describe, percent
+from gpuclust.parameters import check_integer
 from gpuclust.plot.common import axes, colours, host, literal, result
 from gpuclust.plot.layout import Sample, draw_sample
 from gpuclust.table import Table, column_names
-from gpuclust.validation import check_integer
 
 _BAR, _SPACING = 0.06, 0.15  # a bar's half width; the share of the height left between bars
 _NAMED = 0.025  # the least share of the rows whose bar is labelled
