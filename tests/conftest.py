@@ -9,8 +9,6 @@ from functools import cache
 
 import pytest
 
-from tests.emulator import emulate
-
 _MARKERS = {"cpu": "cpu", "emulated": "emulated", "cuda": "gpu"}
 
 
@@ -29,8 +27,14 @@ def _runs(*names):
     return [pytest.param(name, marks=getattr(pytest.mark, _MARKERS[name])) for name in present]
 
 
+def _emulate():
+    from tests.emulator import emulate  # it needs CuPy, which the CPU's tests do without
+
+    return emulate()
+
+
 def _enter(name):
-    with emulate() if name == "emulated" else nullcontext():
+    with _emulate() if name == "emulated" else nullcontext():
         yield "cpu" if name == "cpu" else "cuda"
 
 
@@ -91,7 +95,7 @@ def cuda_device(request):
 @pytest.fixture(params=_runs("emulated"))
 def emulated():
     """The emulated card, with its counts of launches, syncs and bytes moved."""
-    with emulate() as gpu:
+    with _emulate() as gpu:
         yield gpu
 
 
