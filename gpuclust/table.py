@@ -173,8 +173,8 @@ def _read_array(values: np.ndarray) -> Column:
 
 def _read_pandas(series: Any) -> Column:
     if series.dtype.kind in "mM":
-        unit = "datetime64" if series.dtype.kind == "M" else "timedelta64"
-        return _timed(series.to_numpy(f"{unit}[us]", na_value=np.array("NaT", unit)[()]))
+        unit = "datetime64[us]" if series.dtype.kind == "M" else "timedelta64[us]"
+        return _timed(series.to_numpy(unit, na_value=np.array("NaT", unit)[()]))
     if series.dtype.kind in "biuf":
         kind: Kind = "boolean" if series.dtype.kind == "b" else "number"
         return Column(kind, series.to_numpy(np.float64, na_value=np.nan))

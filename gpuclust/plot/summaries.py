@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-import scipy.stats
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
@@ -40,7 +39,7 @@ def _profile(sample: Sample, column: int, trait: Trait) -> tuple[str, np.ndarray
 def _lead(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Per row, the weight of the rows below it less that above it, as a share; NaN if missing."""
     known, lead = ~np.isnan(values), np.full(len(values), np.nan)
-    rank = scipy.stats.rankdata(values[known], "dense") - 1
+    rank = np.unique(values[known], return_inverse=True)[1]
     shares = np.bincount(rank, weights[known]) / weights[known].sum()
     lead[known] = (2 * np.cumsum(shares) - shares - 1)[rank]
     return lead

@@ -144,7 +144,7 @@ def test_a_pickle_is_sized_by_the_stored_values():
 DAYS = np.arange(6).astype("datetime64[D]").astype("datetime64[us]")
 FAULTS = {
     "holds dates": DAYS,
-    "dates": np.where(np.arange(6) == 2, np.datetime64("NaT"), DAYS),
+    "dates": np.where(np.arange(6) == 2, np.datetime64("NaT", "D"), DAYS),
     "holds durations": DAYS - DAYS[0],
     "text 'n/a' in row 2": ["1", "2", "n/a", "4", "5", "6"],
     "NaN in row 2": [1, 2, None, 4, 5, 6],
