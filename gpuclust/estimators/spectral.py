@@ -162,23 +162,28 @@ class SpectralClustering(SpectralCutter):
     def build_graph(self, prepared: Prepared, lists: Lists) -> Model:
         if self.affinity == "precomputed":
             return self._given_model(prepared)
-        vertices = prepared.vertices
+        vertices, backend, k = prepared.vertices, prepared.vertices.backend, self.n_neighbors
+        neighbors, recall = lists
         with progress.stage("graph"):
-            graph = self._graph(vertices, lists.neighbors)
+            nearest = Neighbors(*(part[:, :k] for part in neighbors))
+            dimension = graphs.intrinsic_dimension(backend, nearest)
+            spacing = neighbor_spacing(backend, neighbors)
+            if self.affinity in ("adaptive", "precomputed_nearest_neighbors"):
+                shape, indices = self._adaptive, neighbors.indices
+                weights = graphs.adaptive_weights(backend, neighbors, k, shape, vertices.mass)
+                del lists, neighbors, nearest  # the graph takes the distances' memory
+                graph = graphs.weighted_graph(backend, indices, weights, shape.one_way)
+            else:
+                graph = self._plain_graph(vertices, neighbors)
         by_distance = self.weights == "distance" and self.affinity in (
             "nearest_neighbors",
             "radius",
         )
         unit = vertices.unit if by_distance else 1.0
-        nearest = Neighbors(*(part[:, : self.n_neighbors] for part in lists.neighbors))
-        dimension = graphs.intrinsic_dimension(vertices.backend, nearest)
-        spacing = neighbor_spacing(vertices.backend, lists.neighbors)
-        return Model(vertices, graph, prepared.seed, lists.recall, dimension, unit, spacing=spacing)
+        return Model(vertices, graph, prepared.seed, recall, dimension, unit, spacing=spacing)
 
-    def _graph(self, vertices: Vertices, neighbors: Neighbors) -> Graph:
+    def _plain_graph(self, vertices: Vertices, neighbors: Neighbors) -> Graph:
         backend, k = vertices.backend, self.n_neighbors
-        if self.affinity in ("adaptive", "precomputed_nearest_neighbors"):
-            return graphs.adaptive_graph(backend, neighbors, k, self._adaptive, vertices.mass)
         gamma = graphs.gaussian_gamma(vertices, self.gamma, neighbors, k)
         if self.affinity == "rbf":
             return graphs.full_graph(vertices, gamma)

@@ -18,7 +18,9 @@ def neighbor_spacing(backend: Backend, neighbors: Neighbors) -> Array | None:
     squared = neighbors.squared[:, :SPACING_NEIGHBORS]
     if squared.shape[1] == 0:
         return None
-    means = squared.mean(axis=1)
+    n, k = squared.shape
+    starts = backend.xp.arange(0, (n + 1) * k, k, dtype=np.int64)
+    means = backend.row_sums(starts, backend.xp.ascontiguousarray(squared).ravel()) / k
     if not np.isfinite(float(means.max())):  # a user's own lists may be short
         return local_scales(backend, neighbors, squared.shape[1] - 1)
     return backend.xp.sqrt(means)

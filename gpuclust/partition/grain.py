@@ -40,7 +40,8 @@ def grain_gap(vertices: Vertices, graph: Graph, tree: Tree, labels: np.ndarray) 
     pieces = tree.vertex_labels(backend, labels)
     at, steps = sample_rows(vertices, _PROBES)[1], []
     for _ in range(2):
-        found = vertices.nearest(select_rows(backend, points, at), 1, pieces, pieces[at])
+        queries = select_rows(backend, points, at)
+        found = vertices.nearest(queries, 1, pieces, pieces[at])
         steps.append((backend.to_host(pieces[at]), np.sqrt(backend.to_host(found.squared)[:, 0])))
         at = found.indices[:, 0].copy()
     (start, there), (_, back) = steps
@@ -48,7 +49,7 @@ def grain_gap(vertices: Vertices, graph: Graph, tree: Tree, labels: np.ndarray) 
     if returned.sum() < len(start) / 8:
         return None
     # A piece's extent along one direction is its radius over the root of the columns.
-    thickness = np.median(1 - back[returned] / there[returned]) * np.sqrt(points.shape[1])
+    thickness = np.median(1 - back[returned] / there[returned]) * np.sqrt(queries.shape[1])
     return float(np.median(there)) if thickness < settings.current().flatness else None
 
 

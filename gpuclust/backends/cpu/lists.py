@@ -9,6 +9,7 @@ from gpuclust.backends.cpu.simd import pointer
 from gpuclust.jit import kernel
 
 _CHUNK_ENTRIES = 1 << 17
+_ONE_WAY, _ABSENT = -1, -2
 _SCAN_WIDTH = 48  # longer lists are sorted, and bisected down to this length
 
 
@@ -44,7 +45,9 @@ def gaussian_weights(
     neighbors: Neighbors, k: int, reach: Array, factor: Array, floor: float
 ) -> Array:
     out = np.empty((len(reach), k), np.float32)
-    terms = np.column_stack([1 / reach, np.log(factor)])
+    terms = np.empty((len(reach), 2))
+    np.divide(1, reach, out=terms[:, 0])
+    np.log(factor, out=terms[:, 1])
 
     def weigh(start: int, stop: int) -> None:
         _log_weights(start, stop, *neighbors, terms, np.log(floor), out)
@@ -61,24 +64,20 @@ def _pair_up(
     indices: Array,
     weights: Array,
     one_way: float,
-    paired: Array,
+    answers: Array,
     sizes: Array,
     unanswered: Array,
 ) -> int:
-    """Final weight of each entry; lists the entries whose reverse edge must be added."""
+    """Fills in `_copy_own`'s ``answers``, and lists the entries whose reverse must be added."""
     k, stride, found = weights.shape[1], indices.shape[1], 0
-    lists, given, out, entries = (
-        pointer(indices),
-        pointer(weights),
-        pointer(paired),
-        pointer(unanswered),
-    )
+    lists, given, out = pointer(indices), pointer(weights), pointer(answers)
+    entries, rounded = pointer(unanswered), np.empty(1, weights.dtype)
     for i in range(start, stop):
         size = 0
         for c in range(k):
             j = np.int64(lists[i * stride + c])
             if j < 0:
-                out[i * k + c] = 0
+                out[i * k + c] = _ABSENT
                 continue
             low, high = 0, k
             while high - low > _SCAN_WIDTH:
@@ -95,46 +94,63 @@ def _pair_up(
                 hits |= equal >> (at - base) << p
             hits &= (1 << (high - low)) - 1
             mutual = hits != 0
-            other = given[j * k + (low + simd.first_lane(hits) if mutual else 0)]
+            column = low + simd.first_lane(hits) if mutual else 0
             share = 0.5 if mutual else one_way
-            out[i * k + c] = share * (np.float64(given[i * k + c]) + other * mutual)
-            kept = out[i * k + c] > 0
+            rounded[0] = share * (np.float64(given[i * k + c]) + given[j * k + column] * mutual)
+            kept = rounded[0] > 0
+            out[i * k + c] = (column if mutual else _ONE_WAY) if kept else _ABSENT
             size += kept
-            entries[2 * found], entries[2 * found + 1] = i, c
+            entries[found] = (i - start) * k + c
             found += kept & (not mutual)
         sizes[i] = size
     return found
 
 
 @kernel
-def _count_reversed(unanswered: Array, indices: Array, sizes: Array) -> None:
-    for e in range(len(unanswered)):
-        sizes[indices[unanswered[e, 0], unanswered[e, 1]]] += 1
-
-
-@kernel
 def _copy_own(
-    start: int, stop: int, indices: Array, paired: Array, cursor: Array, to: Array, weights: Array
+    start: int,
+    stop: int,
+    indices: Array,
+    given: Array,
+    one_way: float,
+    answers: Array,
+    cursor: Array,
+    to: Array,
+    weights: Array,
 ) -> None:
+    """``answers``: per entry, the column in which its neighbour lists it back, if it does."""
     for i in range(start, stop):
         at = np.uint64(cursor[i])
-        for c in range(paired.shape[1]):
-            if paired[i, c] > 0:
-                to[at] = indices[i, c]
-                weights[at] = paired[i, c]
+        for c in range(given.shape[1]):
+            column = np.int64(answers[i, c])
+            if column != _ABSENT:
+                j = np.uint32(indices[i, c])
+                mutual = column >= 0
+                other = given[j, column] if mutual else 0.0
+                to[at] = j
+                weights[at] = (0.5 if mutual else one_way) * (np.float64(given[i, c]) + other)
                 at += np.uint64(1)
         cursor[i] = at
 
 
 @kernel
-def _copy_reversed(
-    unanswered: Array, indices: Array, paired: Array, cursor: Array, to: Array, weights: Array
+def _add_reversed(
+    start: int,
+    unanswered: Array,
+    indices: Array,
+    given: Array,
+    one_way: float,
+    cursor: Array,
+    to: Array,
+    weights: Array,
 ) -> None:
-    for e in range(len(unanswered)):
-        i, c = unanswered[e, 0], unanswered[e, 1]
-        j = indices[i, c]
-        to[cursor[j]] = i
-        weights[cursor[j]] = paired[i, c]
+    """Advances each vertex's cursor by the edges that it gains; writes them if there is room."""
+    k = np.uint32(given.shape[1])
+    for entry in unanswered:
+        i, c = start + np.uint32(entry) // k, np.uint32(entry) % k
+        j = np.uint32(indices[i, c])
+        if len(to):
+            to[cursor[j]], weights[cursor[j]] = i, one_way * np.float64(given[i, c])
         cursor[j] += 1
 
 
@@ -145,23 +161,21 @@ def symmetrize(indices: Array, weights: Array, one_way: float) -> Graph:
         indices, weights = (np.take_along_axis(a, ranking, 1) for a in (indices, weights))
     if indices.size < 16:  # one vector
         indices = np.pad(indices, [(0, 0), (0, 16)], constant_values=-1)
-    chunk = max(1, _CHUNK_ENTRIES // max(k, 1))
-    paired = np.empty_like(weights)
-    indptr = np.zeros(n + 1, np.int64)
-    sizes = indptr[1:]
+    chunk, lists = max(1, _CHUNK_ENTRIES // max(k, 1)), (indices, weights, float(one_way))
+    answers, indptr = np.empty((n, k), np.int8 if k < 128 else np.int32), np.zeros(n + 1, np.int64)
+    sizes, edges = indptr[1:], (np.empty(0, np.int32), np.empty(0, weights.dtype))
 
-    def pair_up(start: int, stop: int) -> Array:
-        entries = np.empty(((stop - start) * k + 1, 2), np.int32)
-        found = _pair_up(start, stop, indices, weights, float(one_way), paired, sizes, entries)
-        return entries[:found].copy()
+    def pair_up(start: int, stop: int) -> tuple[int, Array]:
+        entries = np.empty((stop - start) * k + 1, np.int32)
+        return start, entries[: _pair_up(start, stop, *lists, answers, sizes, entries)].copy()
 
     unanswered = run_chunks(pair_up, n, chunk)
     for entries in unanswered:
-        _count_reversed(entries, indices, sizes)
+        _add_reversed(*entries, *lists, sizes, *edges)
     np.cumsum(sizes, out=sizes)
-    graph = Graph(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], weights.dtype))
+    edges = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], weights.dtype)
     cursor = indptr[:-1].copy()
-    run_chunks(_copy_own, n, chunk, indices, paired, cursor, graph.indices, graph.weights)
+    run_chunks(_copy_own, n, chunk, *lists, answers, cursor, *edges)
     for entries in unanswered:
-        _copy_reversed(entries, indices, paired, cursor, graph.indices, graph.weights)
-    return graph
+        _add_reversed(*entries, *lists, cursor, *edges)
+    return Graph(indptr, *edges)
