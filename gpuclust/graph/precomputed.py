@@ -1,8 +1,11 @@
 """Graphs and neighbour lists that users bring."""
 
+from typing import Any
+
 import numpy as np
 
 from gpuclust import limits
+from gpuclust.backends import masks
 from gpuclust.backends.base import Array, Backend, Graph, Neighbors
 from gpuclust.graph.affinity import LEAST_WEIGHT, edge_sources, graph_of_dense, unit_scale
 
@@ -61,6 +64,10 @@ def _holds_distances(backend: Backend, matrix: Array) -> bool:
     return float((unlike[0] < unlike[1]).mean()) > 0.5
 
 
+def _scaled(xp: Any, values: Array, factor: float) -> Array:
+    return (values * factor).astype(np.float32)
+
+
 def given_graph(backend: Backend, matrix: Array) -> tuple[Graph, float]:
     """(A + A') / 2 without its diagonal, and the user's weight per stored weight."""
     xp, n = backend.xp, matrix.shape[0]
@@ -78,21 +85,19 @@ def given_graph(backend: Backend, matrix: Array) -> tuple[Graph, float]:
         scale = unit_scale(both.ravel())
         both = (both.astype(np.float64, copy=False) * scale).astype(np.float32)
         return graph_of_dense(backend, both * (both >= LEAST_WEIGHT)), 1 / scale
-    values = matrix.data.astype(np.float64) * (
-        edge_sources(backend, matrix.indptr) != matrix.indices
-    )
+    values = matrix.data
+    if masks.some(matrix.diagonal() != 0):
+        values = values * (edge_sources(backend, matrix.indptr) != matrix.indices)
     scale = unit_scale(values)
-    half = backend.sparse.csr_matrix((values * (scale / 2), matrix.indices, matrix.indptr), (n, n))
+    halves = backend.evaluate(_scaled, backend.widen(values), scale / 2)
+    half = backend.sparse.csr_matrix((halves, matrix.indices, matrix.indptr), (n, n))
     both = (half + half.T).tocsr()
     both.sum_duplicates()
-    both.data *= both.data >= LEAST_WEIGHT
-    both.eliminate_zeros()
-    parts = (
-        both.indptr.astype(np.int64),
-        both.indices.astype(np.int32),
-        both.data.astype(np.float32),
-    )
-    return Graph(*parts), 1 / scale
+    if both.nnz and float(both.data.min()) < LEAST_WEIGHT:
+        both.data *= both.data >= LEAST_WEIGHT
+        both.eliminate_zeros()
+    indptr, indices = both.indptr.astype(np.int64), both.indices.astype(np.int32, copy=False)
+    return Graph(indptr, indices, both.data), 1 / scale
 
 
 def _least_entries(backend: Backend, matrix: Array, k: int) -> Neighbors:

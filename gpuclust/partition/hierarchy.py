@@ -199,7 +199,9 @@ def _view(hierarchy: Hierarchy) -> View | None:
         vertices = replace(vertices, points=rows.toarray(order="C"))
     n_pieces = _LEAST_PIECES + int(scores[_LEAST_PIECES - 1 :].argmax())
     curved = method.dimension < _CURVE
-    if scores[n_pieces - 1] > max(scores[n_pieces - 2], -np.inf if curved else 0):
+    # Pieces that fill all columns can be flat only by being points, which no edge of weight leaves.
+    thin = method.dimension < rows.shape[1] - 0.3 or hierarchy.path().leak[n_pieces - 1] < 1e-4
+    if thin and scores[n_pieces - 1] > max(scores[n_pieces - 2], -np.inf if curved else 0):
         pieces = divide(tree, hierarchy.valid, n_pieces).labels
         gap = grain.grain_gap(vertices, finest.graph, tree, pieces)
     if gap is None and not curved:

@@ -19,6 +19,7 @@ CLIQUE = 0.5
 # A graph within both sizes is quicker on the host than a GPU's launches are.
 _HOST_VERTICES, _HOST_EDGES = 8192, 2**18
 _GROWING_SWEEPS = 2  # the first makes pairs and chains, and the second rounds them off
+_LEAST_KEPT = 0.12  # of the weight, by the first groups; neighbour graphs keep over twice this
 _WHOLE = 2.0**60  # volumes are summed as integer shares of this, which no order of adding changes
 
 
@@ -114,12 +115,16 @@ def move(
     )
 
 
+def _kept_share(level: Level, labels: Array) -> float:
+    kept = level.backend.inner_weights(level.graph, labels) * (labels >= 0)
+    return float(kept.sum()) / (float(level.volumes.sum()) or 1.0)
+
+
 def modularity(level: Level, labels: Array, resolution: float) -> float:
     """That of a labelling of the level's groups, but for the weight inside each of them."""
     backend, total = level.backend, float(level.volumes.sum()) or 1.0
     shares = group_totals(backend, level.volumes, labels, int(labels.max()) + 1) / total
-    kept = float((backend.inner_weights(level.graph, labels) * (labels >= 0)).sum()) / total
-    return kept - resolution * float((shares * shares).sum())
+    return _kept_share(level, labels) - resolution * float((shares * shares).sum())
 
 
 def leak(level: Level) -> float:
@@ -130,16 +135,26 @@ def leak(level: Level) -> float:
 
 
 def _grow_groups(
-    level: Level, n_linked: int, n_wanted: float, fences: Array | None
+    level: Level, n_linked: int, n_leaves: int, fences: Array | None
 ) -> tuple[Array, int] | None:
-    """About ``n_wanted`` groups of similar volume, and their count; None if few vertices merge."""
+    """The next level's groups, of similar volume, and their count; None if few vertices merge."""
     backend, n = level.backend, level.size
+    n_wanted = max(n_linked / settings.current().shrink, 0.7 * n_leaves)
     alone = backend.xp.arange(n, dtype=np.int32)
     # A group stops growing where a newcomer's link to it, about a tenth of what it leaks, equals
     # the price. If the links are far weaker than that, the price is waived step by step.
     resolution = n_wanted * leak(level) / 10
     for share in 1.0, 0.25, 0.03, 0.0:
         labels = move(level, alone, n, share * resolution, _GROWING_SWEEPS, fences)
+        if (
+            share == 1
+            and n_leaves < n_wanted
+            and level.groups is None
+            and _kept_share(level, labels) < _LEAST_KEPT
+        ):
+            # With no triangles, levels would hardly have fewer edges. Grow the leaves at once.
+            sweeps = settings.current().sweeps
+            labels = move(level, labels, n, resolution * n_leaves / n_wanted, sweeps, fences)
         used = backend.count_labels(labels, n) > 0
         n_groups = masks.count(used)
         if n - n_groups > (n_linked - n_wanted) / 4:
@@ -171,8 +186,7 @@ def coarsen(
         level, backend, grown = levels[-1], levels[-1].backend, None
         n_linked = _n_linked(level)
         if n_leaves is not None and n_linked > n_leaves:
-            n_wanted = max(n_linked / settings.current().shrink, 0.7 * n_leaves)
-            grown = _grow_groups(level, n_linked, n_wanted, fences)
+            grown = _grow_groups(level, n_linked, n_leaves, fences)
         if grown is None and level is not finest:
             return levels
         groups, n_groups = grown or (backend.xp.arange(level.size, dtype=np.int32), level.size)
