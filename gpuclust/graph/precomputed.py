@@ -89,7 +89,10 @@ def given_graph(backend: Backend, matrix: Array) -> tuple[Graph, float]:
     if masks.some(matrix.diagonal() != 0):
         values = values * (edge_sources(backend, matrix.indptr) != matrix.indices)
     scale = unit_scale(values)
-    halves = backend.evaluate(_scaled, backend.widen(values), scale / 2)
+    # Values of a usual size are scaled as they are, with no float64 copy.
+    halves = backend.evaluate(
+        _scaled, values if 1e-6 < scale < 1e6 else backend.widen(values), scale / 2
+    )
     half = backend.sparse.csr_matrix((halves, matrix.indices, matrix.indptr), (n, n))
     both = (half + half.T).tocsr()
     both.sum_duplicates()

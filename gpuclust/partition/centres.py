@@ -18,7 +18,7 @@ from gpuclust.partition.levels import Level
 from gpuclust.partition.subclusters import host_matrix
 
 _SAMPLE_PER_LEAF = 32
-_MOST_LEAVES = 3000  # their cosines are a dense matrix
+MOST_LEAVES = 3000  # their cosines are a dense matrix
 
 
 def sample_rows(vertices: Vertices, size: int) -> tuple[Any, Array]:
@@ -62,7 +62,7 @@ def link_centres(
     cpu, graph, k = top.backend, top.graph, top.size // (int(labels.max()) + 1) // 2
     # In up to four dimensions, clusters curve too much for directions to say anything.
     strength = settings.current().centre_links * min(dimension / 2 - 2, 1)
-    if vertices.points is None or strength <= 0 or k < 2 or top.size > _MOST_LEAVES:
+    if vertices.points is None or strength <= 0 or k < 2 or top.size > MOST_LEAVES:
         return None
     crossing = (cpu.row_sums(graph.indptr, graph.weights) - cpu.inner_weights(graph, labels)).sum()
     if crossing <= 0:

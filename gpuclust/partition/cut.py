@@ -82,29 +82,38 @@ def _propose(top: Level, tree: Tree, aside: np.ndarray, count: int, ask: Propose
     return relabel(top.backend, groups, ask(graph, volumes, count))
 
 
+def _ranking(tree: Tree, division: Division) -> float:
+    """The resolution midway between those of the last merge to be undone, and of the next."""
+    resolutions = objective.merge_resolutions(tree)
+    last, others = resolutions[division.last], resolutions[: division.last]
+    return float(np.sqrt(last * max(last, others.min() if len(others) else last)))
+
+
 def _best_rival(
     hierarchy: Hierarchy, division: Division, rule: int, propose: Proposer | None
 ) -> tuple[np.ndarray, float]:
-    """The leaves' labels with the highest modularity, and a resolution that keeps them whole.
-
-    Rivals are ranked at the resolution of the last merge that was undone.
-    """
+    """The leaves' labels with the highest modularity, and a resolution that keeps them whole."""
     vertices, levels, tree, method, *_ = hierarchy
     cpu, count, rivals = select_backend("cpu"), len(division.nodes), [division.labels]
     leaves, resolutions = slice(tree.n_leaves), objective.merge_resolutions(tree)
     edges = to_host(levels[-1].backend, levels[-1].edges)
-    top = levels[-1]._replace(backend=cpu, edges=edges, volumes=tree.volumes[leaves])
-    resolution = ranking = float(resolutions[division.last])
+    cohesion = levels[-1].backend.to_host(levels[-1].cohesion)
+    top = Level(cpu, edges, tree.volumes[leaves], cohesion, levels[-1].groups)
+    resolution, ranking = float(resolutions[division.last]), _ranking(tree, division)
     gentle = float(resolutions[: division.last + 1].min())
     if resolution == 0:  # the clusters are unions of components
         return spread_labels(cpu, top.graph, division.labels), 0.0
     linked = centres.link_centres(vertices, tree, top, division.labels, method.dimension)
-    if linked is not None:
-        top, other = linked, over_levels(vertices, [*levels[:-1], linked], method)
-        tree, found = other.tree, divide(other.tree, _size_rules(other, count)[rule], count)
+    if linked is not None or (hierarchy.weight and top.size <= centres.MOST_LEAVES):
+        # With no links to add, the other tree is the modularity's own, which favours even sizes.
+        even = method._replace(rule=method.rule._replace(alpha=1.0))
+        top = linked or top
+        other = over_levels(vertices, [*levels[:-1], top], method if linked else even)
+        found = divide(other.tree, _size_rules(other, count)[rule], count)
         if len(found.nodes) == count:
             rivals.append(found.labels)
-            ranking = objective.merge_resolutions(tree)[found.last]
+        if len(found.nodes) == count and linked:
+            tree, ranking = other.tree, _ranking(other.tree, found)
             ranking *= top.volumes.sum() / tree.volumes[-1]
     if propose is not None and count <= settings.current().eigenvectors:
         rivals.append(_propose(top, tree, division.labels < 0, count, propose))
@@ -113,7 +122,16 @@ def _best_rival(
     best, usual = rivals[0], least_cluster_mass(vertices, count, method.min_cluster_size)
     least = max(min(usual, hierarchy.tree.masses[division.nodes].min() / 2), _least_mass(hierarchy))
     for labels in rivals:
-        labels = move(top, labels + 1, count + 1, ranking * gentle / resolution, method.sweeps) - 1
+        labels = (
+            move(
+                top,
+                labels + 1,
+                count + 1,
+                ranking * gentle / _ranking(hierarchy.tree, division),
+                method.sweeps,
+            )
+            - 1
+        )
         if np.bincount(labels + 1, tree.masses[leaves], count + 1)[1:].min() > least:
             best = max(best, labels, key=lambda found: modularity(top, found, ranking))
     return best, gentle

@@ -12,7 +12,7 @@ from gpuclust.graph.components import SMALL_SHARE, least_cluster_mass
 from gpuclust.limits import MAX_ROWS
 from gpuclust.neighbors.vertices import Vertices
 from gpuclust.partition import chance, grain, merging, objective, settings
-from gpuclust.partition.dendrogram import Tree, divide, grow_tree, hand_down
+from gpuclust.partition.dendrogram import Tree, divide, grow_tree, hand_down, least_below
 from gpuclust.partition.levels import Level, coarsen, finest_level, leak, modularity, refine
 
 _LEAVES_PER_CLUSTER = 4  # with fewer, a cluster's seams are unknown
@@ -71,9 +71,10 @@ class Hierarchy(NamedTuple):
             np.arange(tree.n_leaves - 1), tree.sizes[tree.children].argmin(axis=1)
         ]
         inner, outer = objective.conductances(tree, self._cohesion)
-        counts = (tree.sizes >= SMALL_SHARE * tree.sizes[-1] / count) | (
-            inner > tuned.clear_gap * outer
-        )
+        # Volume counts too: a background of noise has many vertices, but little weight.
+        shares = np.sqrt(tree.sizes / tree.sizes[-1] * tree.volumes / (tree.volumes[-1] or 1.0))
+        firmest = -least_below(tree.children, -inner * tree.sizes) / tree.sizes  # of its parts
+        counts = (shares >= SMALL_SHARE / count) | (firmest > tuned.clear_gap / 3 * outer)
         counts &= tree.sizes >= tuned.least_size
         aside = np.full(len(counts), -1)
         aside[smaller[~counts[smaller]]] = 1
@@ -156,13 +157,15 @@ def _settle(hierarchy: Hierarchy) -> Hierarchy:
     vertices, (finest, *_), _, method, *_ = hierarchy
     for _ in range(settings.current().passes - 1):
         path, levels = hierarchy.path(), hierarchy.levels
-        if levels[-1].size == finest.size or path.peak_leak < _NOISY_LEAK:
+        if path.peak_leak < _NOISY_LEAK:
             break
         labels = divide(hierarchy.tree, hierarchy.valid, path.peak).labels
         labels = refine(levels, labels, 1.0, method.sweeps)
         if modularity(finest, labels, 1.0) < 1.01 * path.modularity[path.peak - 1]:
             break
-        levels = _until_knee(coarsen(finest, None, method.n_leaves, labels))
+        levels = _until_knee(
+            coarsen(finest, None, min(method.n_leaves, finest.size // 3 + 1), labels)
+        )
         hierarchy = over_levels(vertices, levels, method)
     return hierarchy
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from bench.workloads import grid
-from gpuclust import SpectralClustering
+from gpuclust import MChameleon, SpectralClustering
 from gpuclust.partition import levels, settings
 from tests.emulator import emulate
 
@@ -58,3 +58,16 @@ def test_calls_grow_as_the_logarithm(fits, kind):
 def test_only_bounded_samples_reach_the_host(fits):
     """The rest is the dendrogram's leaves. One more int32 a row would fail this."""
     assert fits[1]["bytes"] - fits[0]["bytes"] < 2 * (SIZES[1] - SIZES[0])
+
+
+@pytest.mark.parametrize("estimator", [SpectralClustering, MChameleon])
+def test_wide_rows_get_the_same_labels_when_the_leaves_stay_on_the_card(
+    cuda_device, monkeypatch, estimator
+):
+    rng = np.random.default_rng(0)
+    X = rng.normal(rng.normal(size=(4, 16))[np.arange(400) % 4]).astype(np.float32)
+    with settings.using(leaves=LEAVES):
+        expected = estimator(4, device=cuda_device).fit_predict(X)
+        monkeypatch.setattr(levels, "_HOST_EDGES", 0)
+        found = estimator(4, device=cuda_device).fit_predict(X)
+    assert (found == expected).mean() > 0.98
