@@ -33,7 +33,8 @@ def _sample(vertices: Vertices, labels: Array, sizes: Array) -> Array:
     own = labels[members]
     assert vertices.points is not None
     wanted = max(_LEAST_SAMPLE, _SAMPLE_WORK // vertices.points.shape[1] ** 2)
-    strides = xp.clip(sizes // _SAMPLE_PER_GROUP, 1, -(-len(members) // wanted))
+    each = min(max(wanted // len(sizes), 1), _SAMPLE_PER_GROUP)
+    strides = xp.clip(sizes // each, 1, -(-len(members) // wanted))
     place = xp.arange(len(members)) - (xp.cumsum(sizes) - sizes)[own]
     sample = members[place % strides[own] == 0]
     return sample[xp.argsort(vertices.rank[sample])]
@@ -42,7 +43,7 @@ def _sample(vertices: Vertices, labels: Array, sizes: Array) -> Array:
 def link_groups(vertices: Vertices, labels: Array, n_groups: int) -> Links:
     """Connect groups 0 to ``n_groups - 1`` by Boruvka rounds. Vertices labelled -1 are ignored."""
     backend, xp = vertices.backend, vertices.backend.xp
-    sizes = xp.bincount(labels + 1, minlength=n_groups + 1)[1:]
+    sizes = backend.count_labels(labels + 1, n_groups + 1)[1:].astype(np.int64)
     if vertices.points is None or n_groups == 1:  # nothing says which are near: join the smallest
         rising = np.argsort(backend.to_host(sizes), kind="stable")
         return Links(np.column_stack([rising[:-1], rising[1:]]), np.ones(n_groups - 1))

@@ -18,7 +18,7 @@ from gpuclust.graph.components import (
 from gpuclust.partition import centres, objective, settings
 from gpuclust.partition.dendrogram import Division, Tree, divide, valid_merges
 from gpuclust.partition.hierarchy import Hierarchy, over_levels, with_leaves_for
-from gpuclust.partition.levels import Level, modularity, move, refine, to_host
+from gpuclust.partition.levels import Level, modularity, move, refine, to_host, walk_labels
 
 _PROPOSER_GROUPS = 128  # a dense eigenproblem of this size takes a millisecond or two
 
@@ -147,6 +147,8 @@ def _refined(hierarchy: Hierarchy, labels: np.ndarray, resolution: float) -> Arr
     backend, count = vertices.backend, int(labels.max()) + 1
     before = tree.vertex_labels(backend, labels)
     after = refine(levels, labels, resolution, method.sweeps, settled=True)
+    if method.sweeps and hierarchy.weight and len(vertices) * count <= settings.current().walks:
+        after = walk_labels(levels[0], after, count)
     # A cluster that refinement would wash away, or leave too small, keeps its vertices.
     kept = group_totals(backend, vertices.mass * (after == before), before, count)
     if masks.some(frail := kept <= _least_mass(hierarchy)):

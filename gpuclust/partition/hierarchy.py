@@ -8,12 +8,20 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.backends.base import Array, Graph
 from gpuclust.graph.affinity import Adaptive, adaptive_graph, intrinsic_dimension
-from gpuclust.graph.components import SMALL_SHARE, least_cluster_mass
+from gpuclust.graph.components import SMALL_SHARE, least_cluster_mass, number_kept, relabel
 from gpuclust.limits import MAX_ROWS
 from gpuclust.neighbors.vertices import Vertices
 from gpuclust.partition import chance, grain, merging, objective, settings
 from gpuclust.partition.dendrogram import Tree, divide, grow_tree, hand_down, least_below
-from gpuclust.partition.levels import Level, coarsen, finest_level, leak, modularity, refine
+from gpuclust.partition.levels import (
+    Level,
+    coarsen,
+    finest_level,
+    leak,
+    modularity,
+    project,
+    refine,
+)
 
 _LEAVES_PER_CLUSTER = 4  # with fewer, a cluster's seams are unknown
 _NOISY_LEAK = 0.1  # under this, few groups straddle a border
@@ -124,13 +132,21 @@ def over_levels(vertices: Vertices, levels: list[Level], method: Method) -> Hier
 def with_leaves_for(hierarchy: Hierarchy, count: int) -> Hierarchy:
     """``hierarchy``, or one whose dendrogram starts from a level fine enough for ``count``."""
     vertices, levels, _, method, weight, *_ = hierarchy
-    while len(levels) > 2 and levels[-1].size < count * (_LEAVES_PER_CLUSTER**method.adapts):
+    wanted = count * _LEAVES_PER_CLUSTER if method.adapts else count
+    # Only hubs make a level far finer than the next, and merging round a hub is quadratic.
+    most = max(_LEAVES_PER_CLUSTER**3 * count, 5 * settings.current().leaves)
+    while len(levels) > 2 and levels[-1].size < wanted and levels[-2].size <= most:
         levels = levels[:-1]
     if levels[-1].size < count:
         levels = coarsen(levels[0], None, method.n_leaves and _LEAVES_PER_CLUSTER**2 * count)
-    if levels[-1].size < count:  # then vertices with no edges must be clusters too
-        alone = vertices.backend.xp.arange(len(vertices), dtype=np.int32)
-        levels = coarsen(finest_level(vertices.backend, levels[0].graph), alone, None)
+    if levels[-1].size < count:  # then the lightest vertices, perhaps with no edges, stand alone
+        backend, size = vertices.backend, levels[-1].size
+        groups = project(levels, np.arange(size, dtype=np.int32))
+        lightest = backend.xp.argsort(levels[0].volumes, kind="stable")[:count]
+        groups[lightest] = backend.xp.arange(size, size + count, dtype=np.int32)
+        used = backend.count_labels(groups + 1, size + count + 1)[1:] > 0
+        groups = relabel(backend, groups, number_kept(backend, used))
+        levels = coarsen(finest_level(backend, levels[0].graph), groups, None)
     if levels is hierarchy.levels:
         return hierarchy
     return over_levels(vertices, levels, method)._replace(weight=weight)

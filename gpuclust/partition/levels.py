@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuclust.backends import masks, select_backend
 from gpuclust.backends.base import Array, Backend, Contraction, Graph
+from gpuclust.graph.affinity import LEAST_WEIGHT
 from gpuclust.graph.components import group_totals, number_kept, relabel
 from gpuclust.partition import settings
 
@@ -20,6 +21,7 @@ CLIQUE = 0.5
 _HOST_VERTICES, _HOST_EDGES = 8192, 2**18
 _GROWING_SWEEPS = 2  # the first makes pairs and chains, and the second rounds them off
 _LEAST_KEPT = 0.12  # of the weight, by the first groups; neighbour graphs keep over twice this
+_WALK_STEPS = 3
 _WHOLE = 2.0**60  # volumes are summed as integer shares of this, which no order of adding changes
 
 
@@ -244,3 +246,24 @@ def refine(
                 awake = backend.evaluate(_leaks, backend.inner_weights(graph, labels), outside)
         groups = level.groups
     return labels.astype(np.int32, copy=False)
+
+
+def walk_labels(finest: Level, labels: Array, count: int) -> Array:
+    """Give each vertex the cluster from which a short random walk most likely reaches it.
+
+    Where many edges cross, moves fit the borders to single edges. A walk averages over paths.
+    """
+    backend, xp, volumes = finest.backend, finest.backend.xp, finest.volumes
+    totals = backend.to_host(group_totals(backend, volumes, labels, count))
+    starts = np.zeros((count + 1, -(-count // 8) * 8), np.float32)  # whole vector registers
+    starts[np.arange(count) + 1, np.arange(count)] = totals.max() / np.maximum(
+        totals, 1e-30 * totals.max()
+    )
+    chances = backend.take_rows(backend.to_device(starts), labels + 1)
+    degrees = backend.row_sums(finest.graph.indptr, finest.graph.weights)
+    scale = (1 / xp.maximum(degrees, LEAST_WEIGHT)).astype(np.float32)
+    for _ in range(_WALK_STEPS):
+        chances = backend.laplacian_step(finest.graph, chances, scale, gain=-1.0, keep=1.0)
+    offsets = xp.arange(0, chances.size + 1, chances.shape[1], dtype=np.int64)
+    likeliest = backend.row_argmax(offsets, chances.ravel()) - offsets[:-1]
+    return xp.where(labels < 0, labels, xp.minimum(likeliest, count - 1).astype(np.int32))

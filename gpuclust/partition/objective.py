@@ -128,7 +128,9 @@ def _log_chance_gap(path: Path, dimension: float) -> float:
 def score_path(path: Path, weight: float, dimension: float) -> np.ndarray:
     """The score of each count from 1. Chance scores 0, and so does one cluster."""
     scores = np.log(path.gap) - _log_chance_gap(path, dimension)
-    scores *= np.where(scores > 0, path.parted, 1)  # shaving off a small group says little
+    scores *= np.where(
+        scores > 0, np.sqrt(abs(path.parted)), 1
+    )  # shaving off a small group says little
     scores += weight * path.modularity
     scores[0] = 0.0
     return scores

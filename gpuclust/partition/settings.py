@@ -35,7 +35,7 @@ class Settings:
     # Seams are averaged with the power of minus this, so that a weak one spoils its level.
     weakest: float = 0.5
     # The log of the chance gap grows by this from a plane to a curve, which any hole cuts.
-    thin: float = 0.2
+    thin: float = 0.3
     # By how much the best modularity of small samples of noise can exceed its estimate.
     margin: float = 0.07
     # The modularity's weight, reached where it exceeds chance by as much as real embeddings' does.
@@ -44,6 +44,9 @@ class Settings:
     centre_links: float = 12.0
     # Up to this count, eigenvectors propose clusters. Beyond it they cost more than all else.
     eigenvectors: int = 256
+    # Up to this many vertices x clusters, walks smooth the borders of communities. Larger sets
+    # have the rows to place them, and the array would grow with the count.
+    walks: int = 2**21
     # Pieces thinner than this share of the gaps between them are a grain, not the clusters.
     flatness: float = 0.1
 
@@ -55,6 +58,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "crowding": {"crowding": 0.0},
     "weakest seam": {"weakest": 0.01},
     "links between centres": {"centre_links": 0.0},
+    "walks": {"walks": 0},
     "eigenvectors": {"eigenvectors": 0},
     "the view above the grain": {"flatness": 0.0},
 }

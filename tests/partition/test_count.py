@@ -95,7 +95,7 @@ def test_resolution_moves_the_count_and_levels_offer_others(estimator):
 
 def test_cuda_agrees_with_the_cpu_through_levels_on_the_device(cuda_device, monkeypatch):
     monkeypatch.setattr("gpuclust.partition.levels._HOST_VERTICES", 100)
-    for X in blobs(lattice(3, 3), 110, 0.19)[0], workloads.topics(900, 16, 6)[0]:
+    for X in blobs(lattice(3, 3), 110, 0.19)[0], unit_groups(150, 6, 16)[0]:
         found, expected = (SpectralClustering(device=d).fit(X) for d in (cuda_device, "cpu"))
         assert found.n_clusters_ == expected.n_clusters_ > 1
         assert ari(found.labels_, expected.labels_) > 0.97
@@ -151,3 +151,25 @@ def test_a_random_graph_is_one_cluster(estimator, degree, tail):
 def test_the_graph_of_a_shape_is_not_cut_into_communities(estimator):
     X, y = make_moons(3000, noise=0.08, random_state=0)
     assert ari(y, estimator(affinity="precomputed").fit_predict(kneighbors_graph(X, 15))) > 0.98
+
+
+@on_graphs
+@pytest.mark.parametrize("hubs", [1, 5])
+def test_hubs_with_many_pendants_are_cut_from_few_leaves(estimator, hubs):
+    graph = scipy.sparse.lil_array((20_000, 20_000))
+    graph[:hubs, hubs:] = 1
+    model = estimator(3, affinity="precomputed").fit((graph + graph.T).tocsr())
+    assert model.n_clusters_ == 3
+    assert estimator is SpectralClustering or len(model.linkage_) < 4000
+
+
+@on_graphs
+def test_two_communities_in_a_graph_too_small_to_coarsen(estimator):
+    graph, y = communities([300, 300], 12, 3, seed=3)
+    assert ari(y, estimator(affinity="precomputed").fit_predict(graph)) > 0.95
+
+
+@on_graphs
+def test_small_groups_that_join_each_other_first_still_count(estimator):
+    X, y = unit_groups([4000, 1000, 500, 100, 40, 20, 12], 7, 128, 5)
+    assert same_partition(estimator().fit_predict(X), y)
