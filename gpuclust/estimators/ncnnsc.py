@@ -44,7 +44,8 @@ class NCNNSC(SpectralCutter):
     max_sup : int or None, default=32
         A cap on Sup, which grows with the dimension.
     n_neighbors : int, default=15
-        The graph has this many neighbours per row, or the core's Sup if that is more.
+        The graph has this many neighbours per row, or the core's Sup if that is more. The adaptive
+        graph follows Sup only up to 15.
     affinity : {"adaptive", "gaussian"}, default="adaptive"
         The default graph, or Gaussian weights on the union of the neighbour lists.
     gamma : float, optional
@@ -170,12 +171,10 @@ class NCNNSC(SpectralCutter):
             del natural, lists
         with progress.stage("graph"):
             if self.affinity == "adaptive":
-                # Longer lists must not widen the local scale, or they would blur small clusters.
-                share = _SHAPE.scale_share * min(
-                    max(self.n_neighbors, _COUNT_NEIGHBORS) / (k or 1), 1
-                )
-                shape = _SHAPE._replace(scale_share=share)
-                graph = graphs.adaptive_graph(backend, kept, k, shape, vertices.mass[core])
+                k = min(
+                    k, max(self.n_neighbors, _COUNT_NEIGHBORS)
+                )  # more would blur small clusters
+                graph = graphs.adaptive_graph(backend, kept, k, _SHAPE, vertices.mass[core])
             else:
                 gamma = graphs.gaussian_gamma(vertices, self.gamma, kept, k)
                 graph = graphs.neighbor_graph(backend, kept, k, "gaussian", "union", gamma)

@@ -225,18 +225,13 @@ def graph_of_dense(backend: Backend, weights: Array) -> Graph:
     return Graph(indptr, columns[present], weights[present])
 
 
-def count_labels(backend: Backend, labels: Array, n_groups: int) -> Array:
-    """int32 ``bincount``, with no host sync. CuPy 14.2's own overflows at about 1e7 bins."""
-    counts = backend.xp.zeros(n_groups, np.int32)
-    backend.xp.add.at(counts, labels, np.int32(1))
-    return counts
-
-
 def edge_sources(backend: Backend, indptr: Array) -> Array:
     """int32 per CSR entry: the row that it is in."""
     xp = backend.xp
     size = int(indptr[-1])
-    return xp.cumsum(count_labels(backend, indptr[1:], size + 1)[:size], dtype=np.int32)
+    starts = xp.zeros(size + 1, np.int32)
+    xp.add.at(starts, indptr[1:], np.int32(1))
+    return xp.cumsum(starts[:size], dtype=np.int32)
 
 
 def unit_scale(values: Array) -> float:

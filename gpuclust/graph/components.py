@@ -113,7 +113,7 @@ def membership_strength(backend: Backend, graph: Graph, labels: Array) -> Array:
     xp = backend.xp
     degree = backend.row_sums(graph.indptr, graph.weights)
     share = backend.inner_weights(graph, labels) / xp.where(degree > 0, degree, 1.0)
-    alone = xp.bincount(labels + 1)[labels + 1] == 1
+    alone = backend.count_labels(labels + 1, len(labels) + 1)[labels + 1] == 1
     return xp.where((degree == 0) & alone, 1.0, xp.minimum(share, 1.0)) * (labels >= 0)
 
 

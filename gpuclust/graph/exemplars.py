@@ -3,7 +3,6 @@
 import numpy as np
 
 from gpuclust.backends.base import Array
-from gpuclust.graph.affinity import count_labels
 from gpuclust.graph.density import cluster_keys
 from gpuclust.neighbors.vertices import Vertices
 
@@ -22,7 +21,7 @@ def find_exemplars(
     labels = labels[members]
     costs = (volumes - xp.log(xp.maximum(strength, 1e-300)))[members]
     keys = cluster_keys(costs - costs.min(), labels)
-    sizes = count_labels(backend, labels, count).astype(np.int64)
+    sizes = backend.count_labels(labels, count).astype(np.int64)
     last = xp.sort(keys)[xp.cumsum(sizes) - sizes + xp.minimum(sizes, _EXEMPLARS) - 1]
     within = xp.flatnonzero(keys <= last[labels])
     best = members[within]

@@ -42,7 +42,7 @@ def _sample(vertices: Vertices, labels: Array, sizes: Array) -> Array:
 
 def link_groups(vertices: Vertices, labels: Array, n_groups: int) -> Links:
     """Connect groups 0 to ``n_groups - 1`` by Boruvka rounds. Vertices labelled -1 are ignored."""
-    backend, xp = vertices.backend, vertices.backend.xp
+    backend = vertices.backend
     sizes = backend.count_labels(labels + 1, n_groups + 1)[1:].astype(np.int64)
     if vertices.points is None or n_groups == 1:  # nothing says which are near: join the smallest
         rising = np.argsort(backend.to_host(sizes), kind="stable")

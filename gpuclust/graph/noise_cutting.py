@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from gpuclust.backends import masks
 from gpuclust.backends.base import Array, Backend, Graph, Neighbors
 from gpuclust.graph.components import number_kept
 from gpuclust.neighbors.distinct import select_rows
@@ -30,7 +31,7 @@ def find_noise(
         usual = xp.minimum(density, xp.quantile(density, _CLIP_QUANTILE, method="lower"))
     threshold = float(usual.mean() + alpha * usual.std())
     noise = density > threshold * (1 + 1e-12)  # equal densities differ by rounding
-    if rule == "local" and bool(noise.any()):
+    if rule == "local" and masks.some(noise):
         sparse = xp.flatnonzero(noise)
         around = density[natural.neighbors.indices[sparse][:, : natural.sup]].mean(axis=1)
         # A row that is repeated often enough is its own dense neighbourhood.

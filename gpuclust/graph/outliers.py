@@ -4,7 +4,6 @@ import numpy as np
 
 from gpuclust.backends import masks
 from gpuclust.backends.base import Array, Backend
-from gpuclust.graph.affinity import count_labels
 from gpuclust.graph.density import SPACING_NEIGHBORS, cluster_keys
 from gpuclust.neighbors.distinct import select_rows
 from gpuclust.neighbors.vertices import Vertices
@@ -36,7 +35,7 @@ def _fences(
         xp.sort(cluster_keys(volumes - least, labels)),
         xp.arange(count, dtype=np.int32),
     )
-    sizes = count_labels(backend, labels, count).astype(np.int64)
+    sizes = backend.count_labels(labels, count).astype(np.int64)
     starts = xp.cumsum(sizes) - sizes
 
     def percentile(inside: Array, percent: int) -> Array:

@@ -3,24 +3,28 @@
 import numpy as np
 import scipy.sparse
 
-from gpuclust.backends.base import Array, Backend, Graph
-from gpuclust.graph.components import SMALL_SHARE, component_labels, group_totals
+from gpuclust.backends import masks
+from gpuclust.backends.base import Backend, Graph
+from gpuclust.graph.components import without_edges_of
 from gpuclust.neighbors.vertices import Vertices
 from gpuclust.partition.centres import centred_products, sample_rows
 
 _SAMPLE = 256
+_TREE_DEPTH = 32  # a deeper tree is a shape
 _TILTS = np.logspace(-2, 12, 57)
 # Both are bounds, measured on Gaussians and cubes of 1 to 100 columns, and on random graphs.
 _LEAK_PER_WIDTH = 1.15
 _MODULARITY_PER_SCATTER = 1.3
 
 
-def chance_leak(vertices: Vertices, graph: Graph, own_leak: float) -> float:
-    """The leak that the data, whose own is ``own_leak``, would have with no clusters."""
+def chance_leak(vertices: Vertices, graph: Graph, own_leak: float, count: int) -> float:
+    """The leak that the data would have with no clusters; its own is that of ``count`` parts."""
     if vertices.points is not None:
         return _gaussian_leak(vertices, graph)
     # A graph that leaks very little has a geometry, for which a random graph is no fair rival.
-    return min(_random_graph_leak(vertices.backend, graph), 3 * own_leak)
+    # Yet even along a curve, each part leaks the weight of a few vertices.
+    geometric = 3 * max(own_leak, count / len(vertices))
+    return min(_random_graph_leak(vertices.backend, graph), geometric)
 
 
 def _gaussian_leak(vertices: Vertices, graph: Graph) -> float:
@@ -61,13 +65,17 @@ def _random_graph_leak(backend: Backend, graph: Graph) -> float:
     return 1 - _MODULARITY_PER_SCATTER * share
 
 
-def small_trees(backend: Backend, graph: Graph) -> Array:
-    """bool per vertex: whether its component is one that a sparse random graph has too.
+def without_trees(backend: Backend, graph: Graph) -> Graph:
+    """``graph`` with no edges in its dangling and separate trees, unless that is most of it.
 
-    Those are small beside the largest, and have at most one cycle.
+    One edge cuts a tree anywhere, so in any sparse network they would pass for clusters.
     """
-    labels, count = component_labels(backend, graph)
-    sizes = backend.count_labels(labels, count)
-    degrees = (graph.indptr[1:] - graph.indptr[:-1]).astype(np.float64)
-    thin = group_totals(backend, degrees, labels, count) <= 2 * sizes
-    return (thin & (sizes < SMALL_SHARE * sizes.max()))[labels]
+    degrees = graph.indptr[1:] - graph.indptr[:-1]
+    kept, n_linked = degrees > 1, masks.count(degrees > 0)
+    if (n_kept := masks.count(kept)) == n_linked:
+        return graph
+    for _ in range(_TREE_DEPTH):
+        kept &= backend.row_sums(graph.indptr, kept.astype(np.float32)[graph.indices]) > 1
+        if n_kept == (n_kept := masks.count(kept)):
+            break
+    return without_edges_of(backend, graph, kept) if 2 * n_kept >= n_linked else graph

@@ -147,13 +147,14 @@ def _refined(hierarchy: Hierarchy, labels: np.ndarray, resolution: float) -> Arr
     backend, count = vertices.backend, int(labels.max()) + 1
     before = tree.vertex_labels(backend, labels)
     after = refine(levels, labels, resolution, method.sweeps, settled=True)
-    if method.sweeps and hierarchy.weight and len(vertices) * count <= settings.current().walks:
+    affordable = len(vertices) * count <= settings.current().walks
+    if method.sweeps and hierarchy.weight and affordable and hierarchy.path().peak_leak < 0.5:
         after = walk_labels(levels[0], after, count)
     # A cluster that refinement would wash away, or leave too small, keeps its vertices.
     kept = group_totals(backend, vertices.mass * (after == before), before, count)
     if masks.some(frail := kept <= _least_mass(hierarchy)):
         after = backend.xp.where(frail[before] & (before >= 0), before, after)
-    return attach(vertices, levels[0].graph, after)
+    return attach(vertices, hierarchy.graph or levels[0].graph, after)
 
 
 def _cut(hierarchy: Hierarchy, count: int, propose: Proposer | None) -> Array:

@@ -65,6 +65,7 @@ class Hierarchy(NamedTuple):
     weight: float = 0.0  # of the modularity in the score
     expected: int = MAX_ROWS  # the best count when the smallest branches count too
     view: View | None = None
+    graph: Graph | None = None  # whole; the finest level may lack a network's dangling trees
 
     def valid_for(self, count: int) -> np.ndarray:
         """Per merge, whether "auto" may undo it, if it expects about ``count`` clusters.
@@ -149,7 +150,7 @@ def with_leaves_for(hierarchy: Hierarchy, count: int) -> Hierarchy:
         levels = coarsen(finest_level(backend, levels[0].graph), groups, None)
     if levels is hierarchy.levels:
         return hierarchy
-    return over_levels(vertices, levels, method)._replace(weight=weight)
+    return over_levels(vertices, levels, method)._replace(weight=weight, graph=hierarchy.graph)
 
 
 def _until_knee(levels: list[Level]) -> list[Level]:
@@ -180,25 +181,24 @@ def _settle(hierarchy: Hierarchy) -> Hierarchy:
         if modularity(finest, labels, 1.0) < 1.01 * path.modularity[path.peak - 1]:
             break
         levels = _until_knee(
-            coarsen(finest, None, min(method.n_leaves, finest.size // 3 + 1), labels)
+            coarsen(finest, None, min(method.n_leaves or 1, finest.size // 3 + 1), labels)
         )
         hierarchy = over_levels(vertices, levels, method)
     return hierarchy
 
 
 def _build(vertices: Vertices, graph: Graph, method: Method, groups: Array | None) -> Hierarchy:
-    finest = finest_level(vertices.backend, graph)
-    if vertices.points is None:  # groups with no volume are left out
-        by_chance = chance.small_trees(vertices.backend, graph)
-        finest = finest._replace(volumes=finest.volumes * ~by_chance)
-    levels = coarsen(finest, groups, method.n_leaves)
+    core = graph if vertices.points is not None else chance.without_trees(vertices.backend, graph)
+    levels = coarsen(finest_level(vertices.backend, core), groups, method.n_leaves)
     if method.adapts:
         hierarchy = _settle(over_levels(vertices, _until_knee(levels), method))
     else:
         hierarchy = over_levels(vertices, levels, method)
     path = hierarchy.path()
-    weight = objective.modularity_weight(path, chance.chance_leak(vertices, graph, path.peak_leak))
-    hierarchy = hierarchy._replace(weight=weight)
+    weight = objective.modularity_weight(
+        path, chance.chance_leak(vertices, core, path.peak_leak, path.peak)
+    )
+    hierarchy = hierarchy._replace(weight=weight, graph=graph)
     while True:  # a count that scores nearly best may do so with finer leaves
         scores = hierarchy.scores()
         rival = int(np.flatnonzero(scores >= 0.97 * scores.max())[-1]) + 1
@@ -248,7 +248,7 @@ def build_hierarchy(
     """
     # Without the vertices themselves, which would make a cycle and so delay freeing them.
     kept = vertices.derived.get(key := (method, settings.current()))
-    if kept is None or kept[0][0].graph is not graph:
+    if kept is None or kept[-1] is not graph:
         with progress.stage("coarsen"):
             found = _build(vertices, graph, method, groups)
             kept = vertices.derived[key] = found._replace(view=_view(found))[1:]

@@ -22,6 +22,7 @@ _HOST_VERTICES, _HOST_EDGES = 8192, 2**18
 _GROWING_SWEEPS = 2  # the first makes pairs and chains, and the second rounds them off
 _LEAST_KEPT = 0.12  # of the weight, by the first groups; neighbour graphs keep over twice this
 _WALK_STEPS = 3
+_FIRM = 0.8  # a vertex with this share of its weight in its cluster is on no border
 _WHOLE = 2.0**60  # volumes are summed as integer shares of this, which no order of adding changes
 
 
@@ -249,15 +250,16 @@ def refine(
 
 
 def walk_labels(finest: Level, labels: Array, count: int) -> Array:
-    """Give each vertex the cluster from which a short random walk most likely reaches it.
+    """Give each vertex on a border the cluster from which a short walk most likely reaches it.
 
     Where many edges cross, moves fit the borders to single edges. A walk averages over paths.
     """
     backend, xp, volumes = finest.backend, finest.backend.xp, finest.volumes
     totals = backend.to_host(group_totals(backend, volumes, labels, count))
+    # Walks start with equal mass in each cluster, but for tiny ones, which would take too much.
     starts = np.zeros((count + 1, -(-count // 8) * 8), np.float32)  # whole vector registers
     starts[np.arange(count) + 1, np.arange(count)] = totals.max() / np.maximum(
-        totals, 1e-30 * totals.max()
+        totals, totals.mean() / 3
     )
     chances = backend.take_rows(backend.to_device(starts), labels + 1)
     degrees = backend.row_sums(finest.graph.indptr, finest.graph.weights)
@@ -266,4 +268,5 @@ def walk_labels(finest: Level, labels: Array, count: int) -> Array:
         chances = backend.laplacian_step(finest.graph, chances, scale, gain=-1.0, keep=1.0)
     offsets = xp.arange(0, chances.size + 1, chances.shape[1], dtype=np.int64)
     likeliest = backend.row_argmax(offsets, chances.ravel()) - offsets[:-1]
-    return xp.where(labels < 0, labels, xp.minimum(likeliest, count - 1).astype(np.int32))
+    disputed = (labels >= 0) & (backend.inner_weights(finest.graph, labels) < _FIRM * degrees)
+    return xp.where(disputed, xp.minimum(likeliest, count - 1).astype(np.int32), labels)

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse
 
 from gpuclust.backends.base import Array, Backend, Graph, Neighbors
-from gpuclust.graph.affinity import count_labels, empty_graph
+from gpuclust.graph.affinity import empty_graph
 from gpuclust.graph.components import component_labels, number_kept
 
 _TIED = 1.001  # the ratio of squared distances within which the two nearest count as equal
@@ -58,10 +58,10 @@ def dissolve_strands(
     if squared.shape[1] < 2:
         return labels, n_groups
     tied = squared[:, 1] <= _TIED * squared[:, 0]
-    ties = count_labels(backend, labels[tied], n_groups)
+    ties = backend.count_labels(labels[tied], n_groups)
     if int(ties.max()) <= _STRAND_TIES:
         return labels, n_groups
-    kept = (ties <= _STRAND_TIES) | (2 * ties < count_labels(backend, labels, n_groups))
+    kept = (ties <= _STRAND_TIES) | (2 * ties < backend.count_labels(labels, n_groups))
     labels, n_kept = number_kept(backend, kept)[labels], int(kept.sum())
     loose = xp.flatnonzero(labels < 0)
     labels[loose] = xp.arange(n_kept, n_kept + len(loose), dtype=np.int32)

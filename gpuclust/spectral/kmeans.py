@@ -7,7 +7,6 @@ import scipy.linalg
 
 from gpuclust.backends import select_backend
 from gpuclust.backends.base import Array, Backend
-from gpuclust.graph.affinity import count_labels
 from gpuclust.graph.components import group_totals
 
 _LEAST_SAMPLE = 4096
@@ -37,7 +36,7 @@ def lloyd(backend: Backend, points: Array, mass: Array, centres: Array, steps: i
     xp, count, previous = backend.xp, len(centres), np.inf
     for step in range(1, steps + count + 1):
         labels, squared = backend.nearest_centre(points, centres)
-        totals = count_labels(backend, labels, count)
+        totals = backend.count_labels(labels, count)
         inertia, emptied = float((squared * mass).sum()), bool((totals == 0).any())
         if inertia == 0 or (not emptied and (step >= steps or inertia > previous * (1 - _SETTLED))):
             break

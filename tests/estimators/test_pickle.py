@@ -58,6 +58,8 @@ def assert_same(found, expected):
 
 
 def reloaded(model):
+    if getattr(model, "device_", "cpu") != "cpu":
+        attributes(model)  # eigenvectors that are not solved yet would be solved on the CPU
     data = pickle.dumps(model)
     assert modules_named(data) <= {"gpuclust", "numpy", "builtins"}
     loaded = pickle.loads(data)
@@ -70,6 +72,8 @@ def test_models_of_device_input_load_in_a_process_without_cupy(cuda_device):
     import cupy
 
     models = [estimator(3, device="cuda").fit(cupy.asarray(X)) for estimator in ESTIMATORS]
+    for model in models:
+        attributes(model)  # solves the eigenvectors, which the CPU would round otherwise
     data = pickle.dumps((models, NEW))
     assert modules_named(data) <= {"gpuclust", "numpy", "builtins"}
     command, root = [sys.executable, "-c", WITHOUT_CUPY], Path(__file__).parents[2]

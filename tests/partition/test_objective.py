@@ -20,7 +20,8 @@ def planted(seed):
     weights += weights.T
     cpu = select_backend("cpu")
     vertices, graph = abstract_vertices(cpu, 48, None), graph_of(cpu, weights)
-    return weights, build_hierarchy(vertices, graph, default_method(None, 2.0))
+    with settings.using(passes=1):  # so that the leaves are single vertices
+        return weights, build_hierarchy(vertices, graph, default_method(None, 2.0))
 
 
 def members(tree, node):
