@@ -64,12 +64,20 @@ def _size_rules(hierarchy: Hierarchy, count: int) -> list[np.ndarray]:
 
 
 def _best_division(hierarchy: Hierarchy, count: int) -> tuple[Division, int]:
-    """By default, small clusters count only where they make the better score. Also the rule."""
-    rules, best = _size_rules(hierarchy, count), 0
-    if not rules[0][len(rules[0]) + 1 - count :].all():
-        found = [hierarchy.scores(valid)[count - 1 : count] for valid in rules]
-        best = int(np.argmax([scores.max(initial=-np.inf) for scores in found]))
-    return divide(hierarchy.tree, rules[best], count), best
+    """The tree's division, and the number of its size rule.
+
+    By default, small clusters count only where the usual rule would split a cluster that "auto"
+    keeps whole, and they make the better score.
+    """
+    tree, rules = hierarchy.tree, _size_rules(hierarchy, count)
+    usual = divide(tree, rules[0], count)
+    if len(rules) == 1 or rules[0][len(rules[0]) + 1 - count :].all():
+        return usual, 0
+    chosen = divide(tree, hierarchy.valid, int(hierarchy.scores().argmax()) + 1)
+    if len(usual.nodes) == count and usual.last >= chosen.last >= 0:
+        return usual, 0
+    found = [hierarchy.scores(valid)[count - 1 : count].max(initial=-np.inf) for valid in rules]
+    return divide(tree, rules[best := int(np.argmax(found))], count), best
 
 
 def _propose(top: Level, tree: Tree, aside: np.ndarray, count: int, ask: Proposer) -> np.ndarray:

@@ -100,9 +100,10 @@ class Hierarchy(NamedTuple):
 
     def path(self, valid: np.ndarray | None = None) -> objective.Path:
         """What the objective needs of each count, along the ``valid`` merges."""
-        # Chance makes tight clumps only of distinct rows, and less so in more dimensions.
+        # Chance makes tight clumps only of distinct points, and less so in more dimensions.
         crowding = settings.current().crowding / self.vertices.repeats
         crowding /= max(self.method.dimension / 2, 1)
+        crowding = 1.0 if self.vertices.points is None else crowding
         return objective.trace(
             self.tree, self._cohesion, crowding, self.valid if valid is None else valid
         )

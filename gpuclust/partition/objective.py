@@ -107,7 +107,7 @@ def trace(tree: Tree, cohesion: np.ndarray | None, crowding: float, valid: np.nd
 def modularity_weight(path: Path, chance_leak: float) -> float:
     """The weight of the modularity, from the `Path.peak_leak` that chance would give."""
     tuned, best = settings.current(), path.modularity[path.peak - 1]
-    if path.peak == 1 or best <= 0:
+    if path.peak == 1 or best < 1e-9 or path.peak_leak >= 1:
         return 0.0
     excess = 1 - (1 - chance_leak) / (1 - path.peak_leak) - tuned.margin
     # The more the best partition leaks, the less its gap says, and the smaller its modularity is.

@@ -173,3 +173,28 @@ def test_two_communities_in_a_graph_too_small_to_coarsen(estimator):
 def test_small_groups_that_join_each_other_first_still_count(estimator):
     X, y = unit_groups([4000, 1000, 500, 100, 40, 20, 12], 7, 128, 5)
     assert same_partition(estimator().fit_predict(X), y)
+
+
+@on_graphs
+def test_small_components_take_no_cluster_from_communities(estimator):
+    graph, y = communities([150] * 12, 8, 3)
+    crumbs = [np.ones((size, size)) for size in (4, 5, 5, 6)]
+    labels = estimator(4, affinity="precomputed").fit_predict(
+        scipy.sparse.block_diag([graph, *crumbs])
+    )
+    assert np.bincount(labels[: len(y)], minlength=4).min() >= 140
+
+
+@on_graphs
+@pytest.mark.parametrize(("count", "size"), [(30, 5), (200, 6), (2000, 10)])
+def test_a_chain_of_cliques(estimator, count, size):
+    links = scipy.sparse.kron(scipy.sparse.eye(count), np.ones((size, size)))
+    links = links + scipy.sparse.eye(count * size, k=1)
+    labels = estimator(affinity="precomputed").fit_predict((links + links.T).sign().tocsr())
+    assert same_partition(labels, np.arange(count * size) // size)
+
+
+@on_graphs
+def test_a_complete_graph_of_equal_weights_is_one_cluster(estimator):
+    for n in range(5, 30):
+        assert estimator(affinity="precomputed").fit(np.ones((n, n))).n_clusters_ == 1

@@ -60,9 +60,7 @@ def gap_and_modularity(weights, tree, clusters):
         inner = min(weakest_seam(weights, tree, node, tuned.prior) * share / 2, 0.5)
         seen = (share - kept) / (share * (1 - share))
         outer = (seen**0.5 + (tuned.prior / size + tuned.prior / (n - size)) ** 0.5) ** 2
-        outer += inner / tuned.clear_gap + min(
-            inner * tuned.crowding / size, tuned.clear_gap * outer
-        )
+        outer += inner / tuned.clear_gap + min(inner / size, tuned.clear_gap * outer)
         rows.append((size, inner, outer, kept - share**2 * n / (n - 1)))
     votes, inner, outer, modularity = np.array(rows).T
     mean_inner = np.average(inner**-tuned.weakest, weights=votes) ** (-1 / tuned.weakest)
