@@ -126,20 +126,14 @@ def _best_rival(
     if propose is not None and count <= settings.current().eigenvectors:
         rivals.append(_propose(top, tree, division.labels < 0, count, propose))
     rivals = [spread_labels(cpu, top.graph, labels) for labels in rivals]
+    price = ranking * gentle / _ranking(hierarchy.tree, division)
+    if hierarchy.weight:  # among communities, greedy merges understate the resolution
+        ranking = max(ranking, np.sqrt(ranking))
     # A rival may not spend a cluster on a group that the size rule has refused.
     best, usual = rivals[0], least_cluster_mass(vertices, count, method.min_cluster_size)
     least = max(min(usual, hierarchy.tree.masses[division.nodes].min() / 2), _least_mass(hierarchy))
     for labels in rivals:
-        labels = (
-            move(
-                top,
-                labels + 1,
-                count + 1,
-                ranking * gentle / _ranking(hierarchy.tree, division),
-                method.sweeps,
-            )
-            - 1
-        )
+        labels = move(top, labels + 1, count + 1, price, method.sweeps) - 1
         if np.bincount(labels + 1, tree.masses[leaves], count + 1)[1:].min() > least:
             best = max(best, labels, key=lambda found: modularity(top, found, ranking))
     return best, gentle
