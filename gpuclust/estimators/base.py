@@ -32,6 +32,7 @@ from gpuclust.neighbors.vertices import Vertices, abstract_vertices, make_vertic
 from gpuclust.parameters import check_choice, check_integer, check_real
 from gpuclust.partition.objective import MOST_LEVELS
 from gpuclust.records import Cut, Fitted, Lists, Model, Prepared
+from gpuclust.spectral.embedding import large_components
 from gpuclust.validation import (
     Input,
     as_rows,
@@ -188,6 +189,8 @@ class GraphClusterer(storage.PickledByName, ClusterMixin, BaseEstimator, ABC):
         """
         vertices = model.vertices
         wanted = None if n_clusters == "auto" else int(n_clusters)
+        if vertices.points is None and wanted is not None:
+            _warn_of_parts(model, wanted, self.min_cluster_size)
         cut = self._cut(model, None if wanted is None else min(wanted, len(vertices)))
         with progress.stage("labels"):
             labels, count = number_by_size(vertices, cut.labels)
@@ -410,3 +413,17 @@ def _check_count(n_clusters: int | str, n_rows: int, weights: Array | None) -> N
         return
     if weights is None or int(n_clusters) > float(weights.sum()):
         raise ValueError(f"n_clusters={n_clusters} is more than the rows (n_samples={n_rows}).")
+
+
+def _warn_of_parts(model: Model, n_clusters: int, min_cluster_size: int | None) -> None:
+    vertices = model.vertices
+    kept = vertices.backend.xp.ones(len(vertices), bool)
+    n_parts = large_components(vertices, model.graph, kept, n_clusters, min_cluster_size)[1]
+    if n_parts > n_clusters > 1:
+        warnings.warn(
+            f"The precomputed graph has {n_parts:,} separate parts and {n_clusters} clusters "
+            "are wanted. Nothing says which parts are near, so the smallest are joined. A graph "
+            "with more neighbours would link them.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )

@@ -211,7 +211,7 @@ class MChameleon(TreeClusterer):
                 model = model._replace(spacing=neighbor_spacing(backend, lists.neighbors))
                 leaves = mutual_subclusters(backend, lists.neighbors, self.n_mutual)
                 if self.max_subclusters is not None:
-                    leaves = dissolve_strands(backend, lists.neighbors, *leaves)
+                    leaves = dissolve_strands(backend, lists.neighbors, self.n_mutual, *leaves)
         del lists
         return model._replace(subclusters=leaves and leaves[0])
 

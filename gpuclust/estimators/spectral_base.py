@@ -1,10 +1,8 @@
 """What the spectral estimators share."""
 
-import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from gpuclust import progress
 from gpuclust.backends import masks
@@ -17,7 +15,7 @@ from gpuclust.partition.cut import Choice, choose, cut_into, outliers
 from gpuclust.partition.hierarchy import Hierarchy, build_hierarchy, default_method
 from gpuclust.records import Cut, Embedding, Model
 from gpuclust.spectral.coarse import coarse_clusters
-from gpuclust.spectral.embedding import LAPLACIANS, Embedded, assign, embed, large_components
+from gpuclust.spectral.embedding import LAPLACIANS, Embedded, assign, embed
 from gpuclust.spectral.rapids import require_cuml, require_raft
 from gpuclust.spectral.solve import SOLVERS, Solver
 
@@ -61,8 +59,6 @@ class SpectralCutter(GraphClusterer):
         choice = Choice(n_clusters or 1, {}, ())
         if n_clusters is None or not self._textbook:
             choice = choose(self._hierarchy(model), n_clusters, self.resolution)
-        if vertices.points is None and n_clusters is not None:
-            _warn_of_parts(model, n_clusters, self.min_cluster_size)
         if self.assign_labels != "refined":
             rng = np.random.default_rng(model.seed)
             embedded = self._embed(model, choice.n_clusters, rng)
@@ -158,17 +154,3 @@ class SpectralCutter(GraphClusterer):
         with self._session() as fitted:
             model = fitted.model
             return self._export(row_matrix(model.vertices, model.graph, model.weight_unit))
-
-
-def _warn_of_parts(model: Model, n_clusters: int, min_cluster_size: int | None) -> None:
-    vertices = model.vertices
-    kept = vertices.backend.xp.ones(len(vertices), bool)
-    n_parts = large_components(vertices, model.graph, kept, n_clusters, min_cluster_size)[1]
-    if n_parts > n_clusters > 1:
-        warnings.warn(
-            f"The precomputed graph has {n_parts:,} separate parts and {n_clusters} clusters "
-            "are wanted. Nothing says which parts are near, so the smallest are joined. A graph "
-            "with more neighbours would link them.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )

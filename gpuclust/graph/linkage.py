@@ -23,6 +23,7 @@ class Links(NamedTuple):
     """The edges of a minimum spanning tree over groups, shortest first, on the host."""
 
     pairs: np.ndarray  # (groups - 1, 2)
+    squared: np.ndarray  # the length, in mapped units; 1 where there are no coordinates
     nearness: np.ndarray  # the squared reach of its ends' lists over its length's, up to 1
 
 
@@ -46,7 +47,7 @@ def link_groups(vertices: Vertices, labels: Array, n_groups: int) -> Links:
     sizes = backend.count_labels(labels + 1, n_groups + 1)[1:].astype(np.int64)
     if vertices.points is None or n_groups == 1:  # nothing says which are near: join the smallest
         rising = np.argsort(backend.to_host(sizes), kind="stable")
-        return Links(np.column_stack([rising[:-1], rising[1:]]), np.ones(n_groups - 1))
+        return Links(np.column_stack([rising[:-1], rising[1:]]), *np.ones((2, n_groups - 1)))
     sample = _sample(vertices, labels, sizes)
     cells = build_cells(backend, select_rows(backend, vertices.points, sample))
     own = backend.to_host(labels[sample[cells.order]])
@@ -83,9 +84,8 @@ def link_groups(vertices: Vertices, labels: Array, n_groups: int) -> Links:
     at, places = np.unique(pairs, return_inverse=True)
     queries = select_rows(backend, cells.points, backend.to_device(at))
     reach = backend.to_host(backend.search(cells, _LIST, queries).squared[:, -1])
-    return Links(
-        own[pairs], np.clip(reach[places].min(axis=1) / np.maximum(length, 1e-300), 0.01, 1)
-    )
+    nearness = np.clip(reach[places].min(axis=1) / np.maximum(length, 1e-300), 0.01, 1)
+    return Links(own[pairs], length, nearness)
 
 
 def join_groups(vertices: Vertices, labels: Array, n_groups: int, n_clusters: int) -> Array:

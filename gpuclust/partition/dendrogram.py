@@ -1,5 +1,6 @@
-"""The merge tree: exact merges of linked groups, then single linkage between components."""
+"""The merge tree: exact merges of linked groups, then links between components."""
 
+import heapq
 from typing import NamedTuple
 
 import numpy as np
@@ -72,9 +73,13 @@ def least_below(children: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _join_components(
-    vertices: Vertices, subclusters: Array, merges: merging.Merges
+    vertices: Vertices, subclusters: Array, merges: merging.Merges, by_size: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The children and nearness of the merges that complete the tree. Fills in their totals."""
+    """The children and nearness of the merges that complete the tree. Fills in their totals.
+
+    They follow a minimum spanning tree, shortest link first. With ``by_size``, a link's squared
+    length counts times the size of its smaller side, as in Ward's method, so that no chain grows.
+    """
     totals, n_leaves = merges.totals, (len(merges.totals) + 1) // 2
     n_nodes = n_leaves + len(merges.children)
     if n_nodes == len(totals):
@@ -86,13 +91,22 @@ def _join_components(
     nodes, component = np.unique(top[:n_leaves], return_inverse=True)
     labels = relabel(vertices.backend, subclusters, vertices.backend.to_device(component))
     links = link_groups(vertices, labels, len(nodes))
-    forest, children = DisjointSet(range(len(nodes))), []
-    for node, (a, b) in enumerate(links.pairs.tolist(), n_nodes):
-        children.append(sorted([nodes[forest[a]], nodes[forest[b]]]))
-        totals[node] = totals[children[-1][0]] + totals[children[-1][1]]
+    forest, children, taken = DisjointSet(range(len(nodes))), [], []
+    pairs, queue = links.pairs.tolist(), [(0.0, link) for link in range(len(nodes) - 1)]
+    while queue:
+        promised, link = heapq.heappop(queue)
+        a, b = pairs[link]
+        sides = sorted([nodes[forest[a]], nodes[forest[b]]])
+        cost = by_size * links.squared[link] * min(totals[side, merging.SIZE] for side in sides)
+        if cost > promised:  # sides only grow, so a link's cost never falls
+            heapq.heappush(queue, (cost, link))
+            continue
+        totals[n_nodes + len(taken)] = totals[sides[0]] + totals[sides[1]]
         forest.merge(a, b)
-        nodes[forest[a]] = node
-    return np.array(children, np.int64), links.nearness
+        nodes[forest[a]] = n_nodes + len(taken)
+        children.append(sides)
+        taken.append(link)
+    return np.array(children, np.int64), links.nearness[taken]
 
 
 def grow_tree(
@@ -112,7 +126,9 @@ def grow_tree(
         + edges.inner_weights,
     )
     merges = merging.merge_exactly(edges, np.column_stack(columns), rule, bisect)
-    joins, nearness = _join_components(vertices, subclusters, merges)
+    joins, nearness = _join_components(
+        vertices, subclusters, merges, rule.kind == merging.CONDUCTANCE
+    )
     unlinked = np.zeros(len(joins))
     counts = np.arange(top.size, 1, -1.0)
     coupling = np.concatenate([merges.coupling, unlinked]) / (counts * (counts - 1) / 2)

@@ -125,9 +125,7 @@ def over_levels(vertices: Vertices, levels: list[Level], method: Method) -> Hier
     rule = method.rule
     if rule.kind == merging.CONDUCTANCE:
         # The more the leaves leak, the more a large group links to all others by chance alone.
-        balance = rule.alpha + (1 - rule.alpha) * leak(levels[-1])
-        fifth_of_an_edge = len(vertices) / max(5 * len(levels[0].graph.indices), 1)
-        rule = merging.Similarity(rule.kind, balance, fifth_of_an_edge)
+        rule = rule._replace(alpha=rule.alpha + (1 - rule.alpha) * leak(levels[-1]))
     return Hierarchy(vertices, levels, grow_tree(vertices, levels, rule), method)
 
 
@@ -208,23 +206,34 @@ def _build(vertices: Vertices, graph: Graph, method: Method, groups: Array | Non
         hierarchy = finer
 
 
-def _view(hierarchy: Hierarchy) -> View | None:
+def _grain(hierarchy: Hierarchy, scores: np.ndarray) -> tuple[int, float | None]:
+    """The number of flat pieces and the gap between them, if some peak of the scores has such."""
     vertices, (finest, *_), tree, method, *_ = hierarchy
-    rows, scores, gap = vertices.points, hierarchy.scores(), None
+    assert vertices.points is not None
+    # Pieces that fill all columns can be flat only by being points, which no edge of weight leaves.
+    thin = (hierarchy.path().leak < 1e-4) | (method.dimension < vertices.points.shape[1] - 0.3)
+    count, floor = _LEAST_PIECES, -np.inf if method.dimension < _CURVE else 0.0
+    while count <= len(scores):
+        count += int(scores[count - 1 :].argmax())
+        if thin[count - 1] and scores[count - 1] > max(scores[count - 2], floor):
+            pieces = divide(tree, hierarchy.valid, count).labels
+            if (gap := grain.grain_gap(vertices, finest.graph, tree, pieces)) is not None:
+                return count, gap
+        count, floor = 2 * count, scores.max() / 2  # a finer peak must be a rival of the best
+    return 0, None
+
+
+def _view(hierarchy: Hierarchy) -> View | None:
+    vertices, _, tree, method, *_ = hierarchy
+    rows, scores = vertices.points, hierarchy.scores()
     if rows is None or not (method.adapts and len(scores) > _LEAST_PIECES and tree.volumes[-1]):
         return None
     if vertices.backend.sparse.issparse(rows):
         if rows.shape[0] * rows.shape[1] > 2 * rows.nnz:  # truly sparse rows have no such geometry
             return None
         vertices = replace(vertices, points=rows.toarray(order="C"))
-    n_pieces = _LEAST_PIECES + int(scores[_LEAST_PIECES - 1 :].argmax())
-    curved = method.dimension < _CURVE
-    # Pieces that fill all columns can be flat only by being points, which no edge of weight leaves.
-    thin = method.dimension < rows.shape[1] - 0.3 or hierarchy.path().leak[n_pieces - 1] < 1e-4
-    if thin and scores[n_pieces - 1] > max(scores[n_pieces - 2], -np.inf if curved else 0):
-        pieces = divide(tree, hierarchy.valid, n_pieces).labels
-        gap = grain.grain_gap(vertices, finest.graph, tree, pieces)
-    if gap is None and not curved:
+    n_pieces, gap = _grain(hierarchy._replace(vertices=vertices), scores)
+    if gap is None and method.dimension >= _CURVE:
         return None
     points, places = grain.coarse_points(vertices, tree, gap, method.dimension)
     lists = points.neighbors(_VIEW_NEIGHBORS, "auto")[0]
@@ -232,8 +241,9 @@ def _view(hierarchy: Hierarchy) -> View | None:
     method = default_method(method.min_cluster_size, intrinsic_dimension(points.backend, lists))
     coarse, most = _build(points, graph, method, None), len(points) // _POINTS_PER_CLUSTER
     found = coarse.scores()[:most].max(initial=0.0)
-    if gap is None:  # a clearer gap than the view's is no chance hole
-        serves = scores.max() < max(found, _NO_HOLE)
+    if gap is None:  # neither a clearer gap than the view's nor a wide one is a chance hole
+        wide = 0 if tree.nearness is None else int((tree.nearness < SMALL_SHARE).sum())
+        serves = scores.max() < max(found, _NO_HOLE) and wide <= coarse.scores().argmax()
     else:  # with no clusters above it, a grain is the answer, unless it is one of many stripes
         striped = len(points) > 2 * n_pieces and n_pieces >= _POINTS_PER_CLUSTER
         most, serves = min(most, n_pieces - 1), found > 0 or striped

@@ -34,7 +34,6 @@ class Similarity(NamedTuple):
 
     kind: int
     alpha: float
-    prior: float = 0.0  # over the lesser group's size, it is the least conductance
 
 
 class Merges(NamedTuple):
@@ -63,11 +62,10 @@ class _Lists(NamedTuple):
 def _similarity(
     rule: Similarity, totals: np.ndarray, a: int, b: int, weight: float, count: float
 ) -> float:
-    kind, alpha, prior = rule
+    kind, alpha = rule
     if kind == CONDUCTANCE:
-        lesser = a if totals[a, VOLUME] < totals[b, VOLUME] else b
-        conductance = max(weight / totals[lesser, VOLUME], prior / totals[lesser, SIZE])
-        return conductance * min(totals[a, TILT], totals[b, TILT])
+        lesser = min(totals[a, VOLUME], totals[b, VOLUME])
+        return weight / lesser * min(totals[a, TILT], totals[b, TILT])
     column = INNER_WEIGHT if kind == RELATIVE else CUT_WEIGHT
     weight_a, count_a = totals[a, column], totals[a, column + 1]
     weight_b, count_b = totals[b, column], totals[b, column + 1]
@@ -227,7 +225,7 @@ def merge_exactly(
     if rule.kind == CONDUCTANCE:
         totals[linked, TILT] = totals[linked, SIZE] ** -rule.alpha
     keys, winners = np.full(4 * n_leaves, -1.0), np.zeros(4 * n_leaves, np.int64)
-    rule = Similarity(rule.kind, float(rule.alpha), float(rule.prior))
+    rule = Similarity(rule.kind, float(rule.alpha))
     n_ranked, n_nodes, coupling = 0, n_leaves, 0.0
     n_bisected = 0
     while n_ranked < n_nodes or keys[1] >= 0:

@@ -3,12 +3,13 @@
 import numpy as np
 import scipy.sparse
 
+from gpuclust.backends import masks
 from gpuclust.backends.base import Array, Backend, Graph, Neighbors
 from gpuclust.graph.affinity import empty_graph
 from gpuclust.graph.components import component_labels, number_kept
 
 _TIED = 1.001  # the ratio of squared distances within which the two nearest count as equal
-_STRAND_TIES = 4
+_STRAND_TIES, _STRAND_SIZE = 4, 30
 
 
 def host_matrix(backend: Backend, graph: Graph) -> scipy.sparse.csr_array:
@@ -48,9 +49,9 @@ def mutual_subclusters(backend: Backend, neighbors: Neighbors, k: int) -> tuple[
 
 
 def dissolve_strands(
-    backend: Backend, neighbors: Neighbors, labels: Array, n_groups: int
+    backend: Backend, neighbors: Neighbors, k: int, labels: Array, n_groups: int
 ) -> tuple[Array, int]:
-    """Labels and their count, once long groups that rest on ties are single vertices again.
+    """Labels and their count, once long strands of mutual k-NN are single vertices again.
 
     On a lattice, ties string whole rows into one sub-cluster, which can cross a cluster's border.
     """
@@ -58,11 +59,12 @@ def dissolve_strands(
     if squared.shape[1] < 2:
         return labels, n_groups
     tied = squared[:, 1] <= _TIED * squared[:, 0]
-    ties = backend.count_labels(labels[tied], n_groups)
-    if int(ties.max()) <= _STRAND_TIES:
+    ties, sizes = (backend.count_labels(part, n_groups) for part in (labels[tied], labels))
+    # With two mutual neighbours each, any large group is a strand.
+    kept = ((ties <= _STRAND_TIES) | (2 * ties < sizes)) & ((sizes <= _STRAND_SIZE) | (k > 2))
+    if (n_kept := masks.count(kept)) == n_groups:
         return labels, n_groups
-    kept = (ties <= _STRAND_TIES) | (2 * ties < backend.count_labels(labels, n_groups))
-    labels, n_kept = number_kept(backend, kept)[labels], int(kept.sum())
+    labels = number_kept(backend, kept)[labels]
     loose = xp.flatnonzero(labels < 0)
     labels[loose] = xp.arange(n_kept, n_kept + len(loose), dtype=np.int32)
     return labels, n_kept + len(loose)

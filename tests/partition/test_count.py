@@ -198,3 +198,17 @@ def test_a_chain_of_cliques(estimator, count, size):
 def test_a_complete_graph_of_equal_weights_is_one_cluster(estimator):
     for n in range(5, 30):
         assert estimator(affinity="precomputed").fit(np.ones((n, n))).n_clusters_ == 1
+
+
+@choosing
+def test_evenly_sampled_spirals(estimator):
+    turn, y = np.tile(np.linspace(1.5, 8, 110), 3), np.repeat(np.arange(3), 110)
+    X = turn[:, None] * np.column_stack([f(turn + y * 2 * np.pi / 3) for f in (np.cos, np.sin)])
+    assert same_partition(estimator().fit_predict(X), y)
+
+
+@on_graphs
+def test_joining_components_grows_no_chain(estimator):
+    X, y = blobs([(x * (1 + x / 400), 0) for x in range(0, 240, 20)], 40, 0.5)
+    labels = estimator(4).fit_predict(X)
+    assert np.bincount(labels).max() <= 200 and len(set(zip(y, labels, strict=True))) == 12
