@@ -9,6 +9,11 @@ from functools import cache
 
 import pytest
 
+# Collecting doctests imports every module, and importing these puts a mock under real CuPy.
+collect_ignore = [
+    f"emulator/{name}.py" for name in ("first_fit", "mock_device", "real_cupy", "shadow")
+]
+
 _MARKERS = {"cpu": "cpu", "emulated": "emulated", "cuda": "gpu"}
 
 

@@ -73,12 +73,12 @@ def least_below(children: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _join_components(
-    vertices: Vertices, subclusters: Array, merges: merging.Merges, by_size: bool
+    vertices: Vertices, subclusters: Array, merges: merging.Merges, rule: merging.Similarity
 ) -> tuple[np.ndarray, np.ndarray]:
     """The children and nearness of the merges that complete the tree. Fills in their totals.
 
-    They follow a minimum spanning tree, shortest link first. With ``by_size``, a link's squared
-    length counts times the size of its smaller side, as in Ward's method, so that no chain grows.
+    They follow a minimum spanning tree, shortest link first. Under CONDUCTANCE a link ranks as an
+    edge of weight 1 / length^2 would, by the sizes of its sides too, so that no chain grows.
     """
     totals, n_leaves = merges.totals, (len(merges.totals) + 1) // 2
     n_nodes = n_leaves + len(merges.children)
@@ -93,11 +93,13 @@ def _join_components(
     links = link_groups(vertices, labels, len(nodes))
     forest, children, taken = DisjointSet(range(len(nodes))), [], []
     pairs, queue = links.pairs.tolist(), [(0.0, link) for link in range(len(nodes) - 1)]
+    by_size = rule.kind == merging.CONDUCTANCE
     while queue:
         promised, link = heapq.heappop(queue)
         a, b = pairs[link]
         sides = sorted([nodes[forest[a]], nodes[forest[b]]])
-        cost = by_size * links.squared[link] * min(totals[side, merging.SIZE] for side in sides)
+        lesser, greater = sorted(totals[side, merging.SIZE] for side in sides)
+        cost = by_size * links.squared[link] * lesser * greater**rule.alpha
         if cost > promised:  # sides only grow, so a link's cost never falls
             heapq.heappush(queue, (cost, link))
             continue
@@ -126,9 +128,7 @@ def grow_tree(
         + edges.inner_weights,
     )
     merges = merging.merge_exactly(edges, np.column_stack(columns), rule, bisect)
-    joins, nearness = _join_components(
-        vertices, subclusters, merges, rule.kind == merging.CONDUCTANCE
-    )
+    joins, nearness = _join_components(vertices, subclusters, merges, rule)
     unlinked = np.zeros(len(joins))
     counts = np.arange(top.size, 1, -1.0)
     coupling = np.concatenate([merges.coupling, unlinked]) / (counts * (counts - 1) / 2)

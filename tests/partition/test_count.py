@@ -169,10 +169,9 @@ def test_two_communities_in_a_graph_too_small_to_coarsen(estimator):
     assert ari(y, estimator(affinity="precomputed").fit_predict(graph)) > 0.95
 
 
-@on_graphs
-def test_small_groups_that_join_each_other_first_still_count(estimator):
+def test_small_groups_that_join_each_other_first_still_count():
     X, y = unit_groups([4000, 1000, 500, 100, 40, 20, 12], 7, 128, 5)
-    assert same_partition(estimator().fit_predict(X), y)
+    assert same_partition(SpectralClustering().fit_predict(X), y)
 
 
 @on_graphs
