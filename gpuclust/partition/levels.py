@@ -267,6 +267,10 @@ def walk_labels(finest: Level, labels: Array, count: int) -> Array:
     for _ in range(_WALK_STEPS):
         chances = backend.laplacian_step(finest.graph, chances, scale, gain=-1.0, keep=1.0)
     offsets = xp.arange(0, chances.size + 1, chances.shape[1], dtype=np.int64)
-    likeliest = backend.row_argmax(offsets, chances.ravel()) - offsets[:-1]
-    disputed = (labels >= 0) & (backend.inner_weights(finest.graph, labels) < _FIRM * degrees)
-    return xp.where(disputed, xp.minimum(likeliest, count - 1).astype(np.int32), labels)
+    likeliest = xp.minimum(backend.row_argmax(offsets, chances.ravel()) - offsets[:-1], count - 1)
+    inner = backend.inner_weights(finest.graph, labels)
+    return backend.evaluate(_unless_firm, labels, likeliest.astype(np.int32), inner, degrees)
+
+
+def _unless_firm(xp: Any, labels: Array, others: Array, inner: Array, degrees: Array) -> Array:
+    return xp.where((labels >= 0) & (inner < _FIRM * degrees), others, labels)
