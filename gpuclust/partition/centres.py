@@ -22,15 +22,15 @@ MOST_LEAVES = 3000  # their cosines are a dense matrix
 
 
 def sample_rows(vertices: Vertices, size: int) -> tuple[Any, Array]:
-    """Up to ``size`` evenly spaced points as float64 on the host, and their vertices."""
+    """Up to ``size`` evenly spaced points on the host, and their vertices."""
     backend = vertices.backend
     chosen = backend.xp.arange(0, len(vertices), -(-len(vertices) // size), dtype=np.int32)
-    return backend.to_host(select_rows(backend, vertices.points, chosen)).astype(np.float64), chosen
+    return backend.to_host(select_rows(backend, vertices.points, chosen)), chosen
 
 
 def centred_products(rows: Any, weights: np.ndarray) -> np.ndarray:
     """The inner products of dense or sparse rows about their weighted mean."""
-    shares = weights / weights.sum()
+    shares, rows = weights / weights.sum(), rows.astype(np.float64)
     if not scipy.sparse.issparse(rows):
         rows = rows - shares @ rows
         return rows @ rows.T
@@ -45,11 +45,13 @@ def _cosines(vertices: Vertices, leaves: Array, n_leaves: int) -> np.ndarray:
     own = vertices.backend.to_host(leaves[chosen]) + 1
     sizes = np.bincount(own, minlength=n_leaves + 1)
     means = scipy.sparse.csr_matrix(
-        (1 / sizes[own], (own, np.arange(len(own)))), (len(sizes), len(own))
+        (1 / sizes[own], (own, np.arange(len(own)))), (len(sizes), len(own)), rows.dtype
     )
     products = centred_products((means @ rows)[1:], sizes[1:] + 1e-30)
     inverse = (sizes[1:] > 0) / np.sqrt(np.maximum(np.diag(products), 1e-300))
-    return products * inverse * inverse[:, None]
+    products *= inverse
+    products *= inverse[:, None]
+    return products
 
 
 def link_centres(

@@ -25,6 +25,7 @@ def _is_fine(vertices: Vertices, graph: Graph) -> bool:
     backend = vertices.backend
     rows, chosen = sample_rows(vertices, _PROBES)
     others = graph.indices[backend.xp.minimum(graph.indptr[chosen], len(graph.indices) - 1)]
+    rows = rows.astype(np.float64)
     edges = rows - backend.to_host(select_rows(backend, vertices.points, others))
     return bool(np.median((edges**2).sum(axis=1)) < rows.var(axis=0).sum() / 16)
 

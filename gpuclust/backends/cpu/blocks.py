@@ -7,8 +7,7 @@ import numpy as np
 from gpuclust.backends.base import Array, Graph
 from gpuclust.backends.cpu import simd
 from gpuclust.backends.cpu.pool import n_threads, run_chunks
-from gpuclust.backends.cpu.simd import load_lanes, multiply_add, pointer, subtract
-from gpuclust.backends.cpu.spare import new_block
+from gpuclust.backends.cpu.simd import aligned_block, load_lanes, multiply_add, pointer, subtract
 from gpuclust.jit import kernel
 
 _CHUNK_ITEMS = 1 << 17
@@ -75,7 +74,7 @@ def laplacian_step(
     rhs: Array | None = None,
 ) -> Array:
     n, width = x.shape
-    out = new_block(n, width, x.dtype)
+    out = aligned_block(n, width, x.dtype)
     operands = (x, scale, float(gain), float(keep), x[:0] if rhs is None else rhs, out)
     run_chunks(_step_rows, n, _chunk_rows(width), _lanes(width), *graph, *operands)
     return out
@@ -113,7 +112,7 @@ def gram(left: Array, right: Array, weights: Array | None = None) -> np.ndarray:
 
 def combine(blocks: list[Array], matrices: list[np.ndarray], weights: Array | None = None) -> Array:
     factors = [np.ascontiguousarray(matrix, blocks[0].dtype) for matrix in matrices]
-    out = new_block(len(blocks[0]), factors[0].shape[1], blocks[0].dtype)
+    out = aligned_block(len(blocks[0]), factors[0].shape[1], blocks[0].dtype)
 
     def multiply(start: int, stop: int) -> None:
         np.matmul(blocks[0][start:stop], factors[0], out=out[start:stop])

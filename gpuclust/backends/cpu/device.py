@@ -9,14 +9,13 @@ import psutil
 
 from gpuclust.backends.base import Array
 from gpuclust.backends.cpu import pool
-from gpuclust.backends.cpu.spare import reusing_blocks
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 @contextmanager
 def session(n_jobs: int | None = None) -> Iterator[None]:
-    with pool.session(n_jobs), reusing_blocks():
+    with pool.session(n_jobs):
         yield
 
 

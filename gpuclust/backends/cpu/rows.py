@@ -6,8 +6,7 @@ from scipy import sparse
 from gpuclust.backends.base import Array
 from gpuclust.backends.cpu import simd
 from gpuclust.backends.cpu.pool import n_threads, run_chunks
-from gpuclust.backends.cpu.simd import offset, pointer
-from gpuclust.backends.cpu.spare import new_block
+from gpuclust.backends.cpu.simd import aligned_block, offset, pointer
 from gpuclust.jit import fast_kernel, kernel
 
 _CHUNK_ITEMS = 1 << 18
@@ -68,7 +67,7 @@ def sort_rows(rows: Array) -> tuple[Array, Array]:
 
 
 def take_rows(array: Array, indices: Array) -> Array:
-    out = new_block(len(indices), array.shape[1], array.dtype)
+    out = aligned_block(len(indices), array.shape[1], array.dtype)
 
     def take(start: int, stop: int) -> None:  # the default mode would buffer `out`
         np.take(array, indices[start:stop], axis=0, out=out[start:stop], mode="wrap")
@@ -183,7 +182,7 @@ def _multiply_rows(
 def map_rows(rows: Array, shift: Array, scale: Array, matrix: Array | None, unit: bool) -> Array:
     n, d = rows.shape
     if matrix is None:
-        out = new_block(n, d, rows.dtype)
+        out = aligned_block(n, d, rows.dtype)
 
         def to_unit(start: int, stop: int) -> None:
             _unit_rows(rows[start:stop], shift, scale, np.zeros(d + 8), out[start:stop])

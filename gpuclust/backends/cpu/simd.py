@@ -46,6 +46,11 @@ def aligned(size: int, dtype: Any) -> np.ndarray:
     return raw[skip : skip + n_bytes].view(dtype)
 
 
+def aligned_block(n: int, width: int, dtype: Any) -> np.ndarray:
+    """An uninitialised (n, width) array that starts on a cache line."""
+    return aligned(n * width, dtype).reshape(n, width)
+
+
 class Vector(types.Type):
     """The Numba type of ``lanes`` numbers held in registers."""
 
