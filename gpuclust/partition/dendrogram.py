@@ -91,7 +91,8 @@ def _join_components(
     nodes, component = np.unique(top[:n_leaves], return_inverse=True)
     labels = relabel(vertices.backend, subclusters, vertices.backend.to_device(component))
     links = link_groups(vertices, labels, len(nodes))
-    forest, children, taken = DisjointSet(range(len(nodes))), [], []
+    forest, children = DisjointSet(range(len(nodes))), []
+    taken: list[int] = []
     pairs, queue = links.pairs.tolist(), [(0.0, link) for link in range(len(nodes) - 1)]
     by_size = rule.kind == merging.CONDUCTANCE
     while queue:
