@@ -54,7 +54,9 @@ def merge_resolutions(tree: Tree, prior: np.ndarray | float = 0.0) -> np.ndarray
     return (tree.crossing + unseen) * tree.volumes[-1] / volumes.prod(axis=1)
 
 
-def conductances(tree: Tree, cohesion: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def conductances(
+    tree: Tree, cohesion: np.ndarray | None, valid: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Per node, the conductance of its weakest seam, and an upper bound on that of its border.
 
     ``cohesion`` is the first of these for the leaves, if it is known.
@@ -67,6 +69,11 @@ def conductances(tree: Tree, cohesion: np.ndarray | None) -> tuple[np.ndarray, n
     seams = np.append(
         np.full(n_leaves, np.inf), merge_resolutions(tree, prior[tree.children[:, 0]])
     )
+    if valid is not None:  # a component that the user's least size refuses weakens no cluster
+        apart = (tree.crossing == 0) & (
+            tree.sizes[tree.children].min(axis=1) >= tuned.separate_size
+        )
+        seams[n_leaves:][apart & ~valid] = np.inf
     inner = least_below(tree.children, seams) * shares / 2
     if cohesion is not None:
         inner[:n_leaves] = np.maximum(cohesion, tuned.prior / tree.sizes[:n_leaves])
@@ -90,7 +97,7 @@ def trace(tree: Tree, cohesion: np.ndarray | None, crowding: float, valid: np.nd
         return terms[root] + np.append(0.0, np.cumsum(terms[sides].sum(axis=1) - terms[parents]))
 
     total, power = tree.volumes[-1] or 1.0, settings.current().weakest
-    inner, outer = conductances(tree, cohesion)
+    inner, outer = conductances(tree, cohesion, valid)
     clear = settings.current().clear_gap
     outer += inner / clear + np.minimum(inner * crowding / tree.sizes, clear * outer)
     shares, own = tree.sizes / tree.sizes[-1], 1 / max(tree.sizes[-1], 2)  # none pairs with itself
