@@ -3,10 +3,20 @@
 import numpy as np
 
 from gpuclust.backends.base import Array, Graph
+from gpuclust.backends.cpu import simd
 from gpuclust.backends.cpu.pool import run_chunks
 from gpuclust.jit import kernel
 
 CHUNK_VERTICES = 1 << 15
+
+
+@simd.inline
+def prefetch_row(indices: Array, weights: Array, first: int) -> None:
+    """Start to read a short row, given pointers to all edges. A long one streams by itself."""
+    simd.prefetch(indices, first)
+    simd.prefetch(weights, first)
+    simd.prefetch(indices, first + 16)
+    simd.prefetch(weights, first + 16)
 
 
 @kernel
@@ -109,3 +119,28 @@ def inner_weights(graph: Graph, labels: Array) -> Array:
     out = np.empty(graph.n_vertices)
     run_chunks(_sum_inner, len(out), CHUNK_VERTICES, *graph, labels, out)
     return out
+
+
+@simd.inline
+def _mix(bits: Array) -> Array:
+    """The finaliser of SplitMix64."""
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ bits >> np.uint64(31)
+
+
+@kernel
+def _sum_skews(start: int, stop: int, indptr: Array, indices: Array, bits: Array) -> int:
+    simd.keep_loops_rolled()
+    total = 0
+    for i in range(start, stop):
+        for e in range(indptr[i], indptr[i + 1]):
+            j = np.int64(simd.pointer(indices)[e])
+            pair = _mix(np.uint64(min(i, j) << 32 | max(i, j)))
+            total += np.int64(_mix(pair + simd.pointer(bits)[e])) * np.sign(j - i)
+    return total
+
+
+def is_symmetric(graph: Graph) -> bool:
+    edges = graph.indptr, graph.indices, graph.weights.view(np.uint32)
+    return sum(run_chunks(_sum_skews, graph.n_vertices, CHUNK_VERTICES, *edges)) % 2**64 == 0

@@ -1,85 +1,218 @@
-"""Moving vertices to the neighbouring cluster that raises the modularity most."""
+"""Moving vertices to the neighbouring cluster that raises the modularity most.
+
+A step lists the vertices that have a turn. One with few edges compares all pairs of its neighbours'
+labels in vectors, with no branch on them; a hub sums its links in a hash table. Both add the same
+weights in the same order.
+"""
 
 import numpy as np
 
 from gpuclust.backends.base import MOVE_PHASES, Array, Graph
+from gpuclust.backends.cpu import simd
+from gpuclust.backends.cpu.graphs import prefetch_row
 from gpuclust.backends.cpu.pool import run_chunks
+from gpuclust.backends.cpu.simd import if_equal, if_less, load16, offset, pointer
 from gpuclust.jit import kernel
 
-_CHUNK_EDGES = 1 << 18
+_CHUNK_EDGES = 1 << 16, 1 << 18  # the least and the most that one task reads in a step
+_FEW_EDGES = 128  # beyond this, hashing is quicker than comparing all pairs
+_BATCH = 512  # edges whose labels are fetched together, so that their cache misses overlap
+_ROOM = _BATCH + _FEW_EDGES + 16
+_AHEAD = 12  # turns from the row that is read to the one that is prefetched
+_CALM = 1 / 6  # if fewer of a step's vertices move, most can be seen to stay from their sums
+_STILL = 1 / 32  # and if fewer than this move, most of those sums stay true
+_LEAST_SLOTS = 1024  # few labels collide in this table, and it stays in the first-level cache
 
 
 @kernel
-def _choose(
-    start: int,
-    stop: int,
+def _list_turns(start: int, stop: int, step: int, n: int, awake: Array, turns: Array) -> int:
+    """Each run's vertex of this step, if it is awake."""
+    simd.keep_loops_rolled()
+    count, salt = 0, step // MOVE_PHASES * 40503
+    for run in range(start, stop):
+        scrambled = np.uint32((run + salt) * 2654435761) >> 16
+        i = run * MOVE_PHASES + (scrambled + step & MOVE_PHASES - 1)
+        pointer(turns)[count] = i
+        if i < n:
+            count += awake.size == 0 or pointer(awake)[i] != 0
+    return count
+
+
+@kernel
+def _drop_settled(
+    turns: Array,
     indptr: Array,
     indices: Array,
     weights: Array,
     labels: Array,
     volumes: Array,
     totals: Array,
-    fences: Array,
-    awake: Array,
-    woken: Array,
     penalty: float,
-    step: int,
-    room: int,
-    moves: Array,
-) -> None:
-    """``moves[run]``: the run's vertex of this step, and its new label; or -1 if it stays."""
-    one = np.uint64(1)
-    keys, links, used = np.full(room, -1, np.int32), np.empty(room), np.empty(room, np.uint64)
-    for run in range(start, stop):
-        scrambled = np.uint32((run + step // MOVE_PHASES * 40503) * 2654435761) >> 16
-        i = run * MOVE_PHASES + (scrambled + step) % MOVE_PHASES
-        moves[run, 0] = -1
-        if i >= len(labels) or (len(awake) and not awake[i]):
-            continue
-        first, last, own = np.uint64(indptr[i]), np.uint64(indptr[i + 1]), labels[i]
-        mask, n_used, staying = np.uint64(127), np.uint64(0), 0.0
-        while mask < 2 * (last - first):
-            mask += mask + one
-        for e in range(first, last):
-            j = np.uint32(indices[e])
-            label = labels[j]
-            if label == own:
-                staying += weights[e]
-            elif len(fences) == 0 or fences[j] == fences[i]:
-                slot = np.uint64(label) & mask
-                while (keys[slot] != label) & (keys[slot] >= 0):
-                    slot = (slot + one) & mask
-                fresh = keys[slot] < 0
-                links[slot] = weights[e] + (0.0 if fresh else links[slot])
-                keys[slot], used[n_used] = label, slot
-                n_used += np.uint64(fresh)
-        price = penalty * volumes[i]
-        best, greatest = -1, staying - price * (totals[own] - volumes[i])
-        for at in range(n_used):
-            label = keys[used[at]]
-            gain = links[used[at]] - price * totals[np.uint32(label)]
-            better = (gain > greatest) | ((gain == greatest) & (label < best))
-            best, greatest = label if better else best, max(gain, greatest)
-            keys[used[at]] = -1
-        if best >= 0:
-            moves[run, 0], moves[run, 1] = i, best
-            if len(woken):
-                woken[i] = True
-                for e in range(first, last):
-                    woken[np.uint32(indices[e])] = True
+    leads: Array,
+) -> int:
+    """Keep the turns of the vertices that would move if all other clusters were one, and free.
+
+    ``leads`` holds each vertex's weight inside its cluster less that outside, or -inf if unknown.
+    """
+    simd.keep_loops_rolled()
+    listed, rows, to, by = pointer(turns), pointer(indptr), pointer(indices), pointer(weights)
+    unsure = count = 0
+    for turn in range(turns.size):
+        i = listed[turn]
+        own, volume = pointer(labels)[i], pointer(volumes)[i]
+        listed[unsure] = i
+        unsure += pointer(leads)[i] <= penalty * volume * (pointer(totals)[own] - volume)
+    for turn in range(unsure):
+        if turn + _AHEAD < unsure:
+            prefetch_row(to, by, rows[listed[turn + _AHEAD]])
+        i = listed[turn]
+        own, volume, staying, leaving = pointer(labels)[i], pointer(volumes)[i], 0.0, 0.0
+        for e in range(rows[i], rows[i + 1]):
+            inside = np.float64(by[e]) * (pointer(labels)[to[e]] == own)
+            staying, leaving = staying + inside, leaving + (by[e] - inside)
+        listed[count], pointer(leads)[i] = i, staying - leaving
+        count += staying - leaving <= penalty * volume * (pointer(totals)[own] - volume)
+    return count
 
 
 @kernel
-def _apply(moves: Array, labels: Array, volumes: Array, totals: Array) -> int:
-    moved = 0
-    for run in range(len(moves)):
-        i = moves[run, 0]
-        if i >= 0:
-            totals[labels[i]] -= volumes[i]
-            labels[i] = moves[run, 1]
-            totals[labels[i]] += volumes[i]
-            moved += 1
-    return moved
+def _choose_by_pairs(
+    turns: Array,
+    indptr: Array,
+    indices: Array,
+    weights: Array,
+    labels: Array,
+    volumes: Array,
+    totals: Array,
+    penalty: float,
+    fences: Array,
+    room: Array,
+    chosen: Array,
+) -> None:
+    """``chosen``: per turn, the new label or -1. ``room`` is two `_ROOM`, and then 0 to 15."""
+    simd.keep_loops_rolled()
+    listed, rows, to, by = pointer(turns), pointer(indptr), pointer(indices), pointer(weights)
+    seen, sizes = pointer(room), offset(pointer(room), _ROOM)
+    lanes = load16(sizes, _ROOM)
+    zero = simd.full_like(lanes, 0)
+    fetched = at = 0
+    for turn in range(turns.size):
+        if turn == fetched:
+            at = 0
+            while at < _BATCH and fetched < turns.size:
+                if fetched + _AHEAD < turns.size:
+                    prefetch_row(to, by, rows[listed[fetched + _AHEAD]])
+                i = listed[fetched]
+                e, last = rows[i], rows[i + 1]
+                while e < last:
+                    label = pointer(labels)[to[e]]
+                    seen[at], sizes[at] = label, pointer(totals)[label]
+                    if fences.size and pointer(fences)[to[e]] != pointer(fences)[i]:
+                        sizes[at] = np.nan
+                    at, e = at + 1, e + 1
+                fetched += 1
+            at = 0
+        i = listed[turn]
+        own, volume, degree = pointer(labels)[i], pointer(volumes)[i], rows[i + 1] - rows[i]
+        row, price = offset(by, rows[i]), penalty * volume
+        # A loss is minus a gain. NaN, which passes no test, marks the lanes that are no choice.
+        lowest = best = simd.full_like(zero, np.inf)
+        staying, first = zero, 0
+        while first < degree:
+            others, links = load16(seen, at + first), zero
+            for e in range(degree):
+                links = if_equal(others, seen[at + e], simd.add(links, row[e]), links)
+            loss = simd.subtract(simd.multiply(load16(sizes, at + first), price), links)
+            loss = if_less(lanes, degree - first, if_equal(others, own, np.nan, loss), np.nan)
+            staying = if_equal(others, own, links, staying)
+            best = if_equal(loss, lowest, simd.least(others, best), best)
+            best, lowest = if_less(loss, lowest, others, best), simd.least(loss, lowest)
+            first += 16
+        at += degree
+        least = simd.lowest(lowest)
+        kept = price * (pointer(totals)[own] - volume) + simd.lowest(simd.subtract(0, staying))
+        choice = simd.lowest(if_equal(lowest, least, best, np.inf))
+        pointer(chosen)[turn] = choice if least < kept else -1.0
+
+
+@kernel
+def _choose_by_table(
+    turns: Array,
+    indptr: Array,
+    indices: Array,
+    weights: Array,
+    labels: Array,
+    volumes: Array,
+    totals: Array,
+    penalty: float,
+    fences: Array,
+    keys: Array,
+    links: Array,
+    used: Array,
+    chosen: Array,
+) -> None:
+    """As `_choose_by_pairs`. Between vertices, ``keys`` is all -1 and ``links`` all 0."""
+    simd.keep_loops_rolled()
+    rows, to, by = pointer(indptr), pointer(indices), pointer(weights)
+    held, sums, slots = pointer(keys), pointer(links), pointer(used)
+    for turn in range(turns.size):
+        i = pointer(turns)[turn]
+        own, volume = pointer(labels)[i], pointer(volumes)[i]
+        mask, n_used, staying = _LEAST_SLOTS - 1, 0, 0.0
+        while mask < 2 * (rows[i + 1] - rows[i]):
+            mask += mask + 1
+        for e in range(rows[i], rows[i + 1]):
+            label = pointer(labels)[to[e]]
+            if label == own:
+                staying += by[e]
+            elif fences.size == 0 or pointer(fences)[to[e]] == pointer(fences)[i]:
+                simd.prefetch(pointer(totals), label)
+                slot = label & mask
+                while min(np.uint32(held[slot] ^ label), np.uint32(~held[slot])):
+                    slot = (slot + 1) & mask
+                slots[n_used] = slot
+                n_used += held[slot] < 0
+                held[slot] = label
+                sums[slot] += by[e]
+        price = penalty * volume
+        best, greatest = -1, staying - price * (pointer(totals)[own] - volume)
+        for at in range(n_used):
+            slot = slots[at]
+            label = held[slot]
+            gain = sums[slot] - price * pointer(totals)[label]
+            better = (gain > greatest) | ((gain == greatest) & (label < best))
+            best, greatest = label if better else best, max(gain, greatest)
+            held[slot], sums[slot] = -1, 0.0
+        pointer(chosen)[turn] = best
+
+
+@kernel
+def _apply(
+    movers: Array,
+    chosen: Array,
+    indptr: Array,
+    indices: Array,
+    labels: Array,
+    volumes: Array,
+    totals: Array,
+    woken: Array,
+    leads: Array,
+) -> None:
+    """Move, wake the neighbours and forget their leads. Either of the last two may be empty."""
+    simd.keep_loops_rolled()
+    for at in range(movers.size):
+        i, label = pointer(movers)[at], pointer(chosen)[at]
+        pointer(totals)[pointer(labels)[i]] -= pointer(volumes)[i]
+        pointer(totals)[label] += pointer(volumes)[i]
+        pointer(labels)[i] = label
+        if woken.size or leads.size:
+            first = pointer(indptr)[i]
+            for e in range(first - 1, pointer(indptr)[i + 1]):
+                j = pointer(indices)[e] if e >= first else i
+                if woken.size:
+                    pointer(woken)[j] = 1
+                if leads.size:
+                    pointer(leads)[j] = -np.inf
 
 
 def move_vertices(
@@ -94,18 +227,47 @@ def move_vertices(
 ) -> Array:
     n, labels, totals = len(labels), labels.copy(), np.zeros(n_groups, np.int64)
     np.add.at(totals, labels, volumes)
-    n_runs = -(-n // MOVE_PHASES)
-    moves = np.empty((n_runs, 2), np.int32)
-    room = max(128, 4 * int(np.diff(graph.indptr).max(initial=0)))
-    chunk = 1 + _CHUNK_EDGES * n // (MOVE_PHASES * (len(graph.indices) + 1))
-    fixed = (*graph, labels, volumes, totals, np.empty(0, np.int32) if fences is None else fences)
-    awake = np.empty(0, bool) if awake is None else awake
+    degrees = np.diff(graph.indptr)
+    is_hub, n_slots = degrees > _FEW_EDGES, max(_LEAST_SLOTS, 4 * int(degrees.max(initial=0)))
+    has_hubs, n_runs = is_hub.any(), -(-n // MOVE_PHASES)
+    least, most = (1 + edges * n // (len(graph.indices) + 1) for edges in _CHUNK_EDGES)
+    chunk = min(max(n_runs // 16, least), most)
+    state = *graph, labels, volumes, totals, float(penalty)
+    fences = np.empty(0, np.int32) if fences is None else fences
+    awake = np.empty(0, np.uint8) if awake is None else awake.view(np.uint8)
+    blank = np.concatenate([np.zeros(2 * _ROOM), np.arange(16)])
+
+    def choose(start: int, stop: int, step: int, awake: Array, leads: Array) -> tuple[Array, Array]:
+        turns = np.empty(stop - start, np.int32)
+        turns = turns[: _list_turns(start, stop, step, n, awake, turns)]
+        if len(leads):
+            turns = turns[: _drop_settled(turns, *state, leads)]
+        chosen, few = np.empty_like(turns), len(turns)
+        if has_hubs and (hubs := is_hub[turns]).any():
+            few -= np.count_nonzero(hubs)
+            turns = np.concatenate([turns[~hubs], turns[hubs]])
+            table = np.full(n_slots, -1, np.int32), np.zeros(n_slots), np.empty(n_slots, np.int64)
+            _choose_by_table(turns[few:], *state, fences, *table, chosen[few:])
+        _choose_by_pairs(turns[:few], *state, fences, blank.copy(), chosen)
+        moving = np.flatnonzero(chosen >= 0)
+        return turns.take(moving), chosen.take(moving)
+
+    # Dropping turns changes no result, so a small graph need not wait for its compilation.
+    may_drop = penalty >= 0 and n_runs > least
+    calm, leads = may_drop and n_groups < _CALM * n, np.empty(0)
     for sweep in range(sweeps):
         woken, moved = np.zeros_like(awake), 0
         for step in range(sweep * MOVE_PHASES, (sweep + 1) * MOVE_PHASES):
-            changing = awake, woken, float(penalty), step, room, moves
-            run_chunks(_choose, n_runs, chunk, *fixed, *changing)
-            moved += _apply(moves, labels, volumes, totals)
+            if calm != bool(len(leads)):
+                leads = np.full(n if calm else 0, -np.inf)
+            moves = run_chunks(choose, n_runs, chunk, step, awake, leads)
+            n_moves = sum(len(movers) for movers, _ in moves)
+            calm, moved = may_drop and n_moves < _CALM * n_runs, moved + n_moves
+            tracked = leads
+            if n_moves > _STILL * n_runs:  # few leads would be left, so forget them all at once
+                leads[:], tracked = -np.inf, leads[:0]
+            for movers, chosen in moves:
+                _apply(movers, chosen, *graph[:2], labels, volumes, totals, woken, tracked)
         if moved == 0:
             break
         awake = woken

@@ -309,6 +309,20 @@ def prefetch(typing: Any, base: Any, index: Any) -> Any:
 
 
 @intrinsic
+def keep_loops_rolled(typing: Any) -> Any:
+    """Optimise the calling function for size, which also makes it quicker to compile.
+
+    Unrolling a loop over a few edges adds a loop for the remainder, whose end is mispredicted too.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.function.attributes.add("optsize")
+        return context.get_dummy_value()
+
+    return types.none(), generate
+
+
+@intrinsic
 def try_lock(typing: Any, locks: Any, index: Any) -> Any:
     """Take an int32 lock that is 0 when free; gives whether it was."""
 
