@@ -1,11 +1,18 @@
 """Making a graph coarser: choosing aggregates, and merging vertices by label."""
 
+import threading
+from typing import Any
+
 import numpy as np
 
 from gpuclust.backends.base import Array, Contraction, Graph
-from gpuclust.backends.cpu.graphs import CHUNK_VERTICES
+from gpuclust.backends.cpu import simd
+from gpuclust.backends.cpu.graphs import CHUNK_VERTICES, prefetch_row
 from gpuclust.backends.cpu.pool import run_chunks
+from gpuclust.backends.cpu.simd import offset, pointer
 from gpuclust.jit import kernel
+
+_AHEAD = 8  # members from the row that is read to the one that is prefetched
 
 
 @kernel
@@ -86,17 +93,20 @@ def aggregate(graph: Graph, alone: Array, strength: float) -> Array:
 @kernel
 def _list_members(labels: Array, indptr: Array, starts: Array, work: Array, members: Array) -> None:
     """Counting sort by label; ``work`` becomes the running count of each group's edges."""
-    for i in range(len(labels)):
-        if labels[i] >= 0:
-            starts[labels[i] + 2] += 1
-            work[labels[i] + 1] += indptr[i + 1] - indptr[i]
-    for group in range(1, len(work)):
-        starts[group + 1] += starts[group]
-        work[group] += work[group - 1]
-    for i in range(len(labels)):
-        if labels[i] >= 0:
-            members[starts[labels[i] + 1]] = i
-            starts[labels[i] + 1] += 1
+    simd.keep_loops_rolled()
+    groups, rows = pointer(labels), pointer(indptr)
+    cursors, edges = offset(pointer(starts), 2), offset(pointer(work), 1)
+    for i in range(labels.size):
+        if groups[i] >= 0:
+            cursors[groups[i]] += 1
+            edges[groups[i]] += rows[i + 1] - rows[i]
+    for group in range(work.size - 1):
+        cursors[group] += cursors[group - 1]
+        edges[group] += edges[group - 1]
+    for i in range(labels.size):
+        if groups[i] >= 0:
+            pointer(members)[cursors[groups[i] - 1]] = i
+            cursors[groups[i] - 1] += 1
 
 
 @kernel
@@ -117,26 +127,52 @@ def _merge_rows(
     sums: Array,
 ) -> int:
     """``totals`` (weight, count) is all zeros between groups; its row 0 takes dropped vertices."""
-    filled = np.uint64(0)
+    simd.keep_loops_rolled()
+    rows, ends, by, listed = pointer(indptr), pointer(indices), pointer(weights), pointer(members)
+    held, found, out = offset(pointer(totals), 2), pointer(to), pointer(sums)
+    filled, last = 0, pointer(starts)[stop] - 1
     for group in range(start, stop):
         first = end = filled
-        for m in range(starts[group], starts[group + 1]):
-            i = members[m]
-            for e in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-                slot = np.uint32(labels[np.uint32(indices[e])] + 1)
-                to[end] = slot
-                end += np.uint64(totals[slot, 0] == 0)
-                totals[slot, 0] += weights[e]
-                totals[slot, 1] += counts[e] if len(counts) else 1.0
-        inner[0, group], inner[1, group] = totals[group + 1, 0], totals[group + 1, 1]
+        for m in range(pointer(starts)[group], pointer(starts)[group + 1]):
+            simd.prefetch(rows, listed[min(m + 2 * _AHEAD, last)])
+            prefetch_row(ends, by, rows[listed[min(m + _AHEAD, last)]])
+            for e in range(rows[listed[m]], rows[listed[m] + 1]):
+                other = found[end] = pointer(labels)[ends[e]]
+                end += held[2 * other] == 0
+                held[2 * other] += by[e]
+                held[2 * other + 1] += pointer(counts)[e] if counts.size else 1.0
+        pointer(inner)[group] = held[2 * group]
+        pointer(inner)[inner.shape[1] + group] = held[2 * group + 1]
         for e in range(first, end):
-            slot = np.uint32(to[e])
-            to[filled] = np.int32(slot) - 1
-            sums[0, filled], sums[1, filled] = totals[slot, 0], totals[slot, 1]
-            filled += np.uint64((slot != 0) & (slot != group + 1) & (totals[slot, 0] != 0))
-            totals[slot, 0] = totals[slot, 1] = 0.0
-        sizes[group] = filled - first
-    return np.int64(filled)  # type: ignore[return-value]
+            other = found[filled] = found[e]
+            out[filled], out[to.size + filled] = held[2 * other], held[2 * other + 1]
+            filled += (other >= 0) & (other != group) & (held[2 * other] != 0)
+            held[2 * other] = held[2 * other + 1] = 0.0
+        pointer(sizes)[group] = filled - first
+    return filled
+
+
+class _Edges:
+    """Columns that chunks join in order as they finish, so that few chunks are held at once."""
+
+    def __init__(self, most: int, dtypes: list[Any]) -> None:
+        self._columns = [np.empty(most, dtype) for dtype in dtypes]  # unwritten pages cost nothing
+        self._waiting: dict[int, tuple[int, list[Array]]] = {}
+        self._lock, self._next_group, self._size = threading.Lock(), 0, 0
+
+    def add(self, start: int, stop: int, parts: list[Array]) -> None:
+        with self._lock:
+            self._waiting[start] = stop, parts
+            while self._next_group in self._waiting:
+                self._next_group, parts = self._waiting.pop(self._next_group)
+                for column, part in zip(self._columns, parts, strict=True):
+                    column[self._size : self._size + len(part)] = part
+                self._size += len(parts[0])
+
+    def finish(self) -> list[Array]:
+        for column in self._columns:
+            column.resize(self._size, refcheck=False)
+        return self._columns
 
 
 def contract(
@@ -147,19 +183,18 @@ def contract(
     _list_members(labels, graph.indptr, starts, work, members)
     indptr, inner = np.zeros(n_groups + 1, np.int64), np.empty((2, n_groups))
     fine = (*graph, np.empty(0) if counts is None else counts, labels, starts, members)
+    most = int(np.minimum(np.diff(work), n_groups).sum())
+    edges = _Edges(most, [np.int32, graph.weights.dtype, np.float64])
 
-    def merge(start: int, stop: int) -> tuple[Array, Array, Array]:
-        room = work[stop] - work[start] + 1  # an upper bound; pages never written cost nothing
-        to, sums, totals = (
-            np.empty(room, np.int32),
-            np.empty((2, room)),
-            np.zeros((n_groups + 1, 2)),
-        )
+    def merge(start: int, stop: int) -> None:
+        room = work[stop] - work[start] + 1
+        to, sums = np.empty(room, np.int32), np.empty((2, room))
+        totals = np.zeros((n_groups + 1, 2))
         size = _merge_rows(start, stop, *fine, totals, indptr[1:], inner, to, sums)
-        return to[:size].copy(), sums[0, :size].astype(graph.weights.dtype), sums[1, :size].copy()
+        edges.add(start, stop, [to[:size], *sums[:, :size]])
 
     n_chunks = min(64, 1 + int(work[-1]) // (1 << 18))
-    parts = run_chunks(merge, n_groups, max(1, -(-n_groups // n_chunks))) or [merge(0, 0)]
-    to, weights, merged_counts = (np.concatenate(part) for part in zip(*parts, strict=True))
+    run_chunks(merge, n_groups, max(1, -(-n_groups // n_chunks)))
+    to, weights, merged_counts = edges.finish()
     np.cumsum(indptr, out=indptr)
     return Contraction(Graph(indptr, to, weights), merged_counts, inner[0], inner[1])
