@@ -237,6 +237,14 @@ class Backend(Protocol):
         How many lists hold each point, and the first column in which any does (k if none).
         """
 
+    def keep_neighbors(
+        self, neighbors: Neighbors, kept: Array, numbers: Array, k: int
+    ) -> Neighbors:
+        """The lists of the int32 points ``kept``, each with its first k entries that have a number.
+
+        Entries become their int32 ``numbers``, in which -1 is none. (inf, -1) fills up a list.
+        """
+
     # Graphs
 
     def gaussian_weights(
@@ -253,6 +261,13 @@ class Backend(Protocol):
 
         An entry with index -1 is absent. A pair listed both ways gets the mean of its weights, a
         pair listed one way ``one_way`` times its weight; edges of weight 0 are left out.
+        """
+
+    def is_symmetric(self, graph: Graph) -> bool:
+        """Whether any square CSR matrix of float32 with no repeated entries equals its transpose.
+
+        It compares sums of 64-bit hashes of the entries above and below the diagonal, and so
+        says yes wrongly once in some 2^64 matrices.
         """
 
     def components(self, graph: Graph) -> Array:

@@ -45,6 +45,11 @@ def _symmetrize(lists: Array, weights: Array, backend: Backend) -> Array:
     return _dense(graph, graph.weights)
 
 
+def _is_symmetric(graph: Graph, backend: Backend) -> Array:
+    uneven = graph._replace(weights=np.roll(graph.weights, 1))
+    return np.array([run_primitive(backend, "is_symmetric", each) for each in (graph, uneven)])
+
+
 def _contract(graph: Graph, labels: Array, backend: Backend) -> tuple[Array, ...]:
     coarse, counts, *inner = run_primitive(backend, "contract", graph, labels, _ROWS)
     return _dense(coarse, coarse.weights), _dense(coarse, counts), *inner
@@ -161,8 +166,10 @@ def _cases(real: str) -> dict[str, list[Case]]:
             partial(_shortlists, whole, homes)
         ],
         "reverse_counts": [_direct("reverse_counts", lists, k - 1)],
+        "keep_neighbors": [_direct("keep_neighbors", neighbors, lists[:, 0].copy(), few, k - 2)],
         "gaussian_weights": [_direct("gaussian_weights", neighbors, k, positive, positive, 1e-8)],
         "symmetrize": [partial(_symmetrize, lists, weights)],
+        "is_symmetric": [partial(_is_symmetric, single)],
         "components": [_direct("components", mutual)],
         "aggregate": [partial(_aggregate, graph)],
         "contract": [partial(_contract, graph, many)],

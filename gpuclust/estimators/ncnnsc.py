@@ -159,22 +159,18 @@ class NCNNSC(SpectralCutter):
             uncut = graphs.adaptive_weights(
                 backend, natural.neighbors, _COUNT_NEIGHBORS, _SHAPE, vertices.mass
             )
-            cutting = NoiseCutting(
-                core,
-                natural.sup,
-                natural.reverse_density * vertices.unit,
-                threshold * vertices.unit,
-                natural.neighbors.indices[:, : uncut.shape[1]].copy(),
-                uncut,
-            )
+            indices, sup, density = natural.neighbors.indices, natural.sup, natural.reverse_density
+            del natural, lists  # the wide lists' distances make room for the copy
+            indices, unit = indices[:, : uncut.shape[1]].copy(), vertices.unit
+            cutting = NoiseCutting(core, sup, density * unit, threshold * unit, indices, uncut)
             dimension = graphs.intrinsic_dimension(backend, kept)
-            del natural, lists
         with progress.stage("graph"):
             if self.affinity == "adaptive":
-                k = min(
-                    k, max(self.n_neighbors, _COUNT_NEIGHBORS)
-                )  # more would blur small clusters
-                graph = graphs.adaptive_graph(backend, kept, k, _SHAPE, vertices.mass[core])
+                k = min(k, max(self.n_neighbors, _COUNT_NEIGHBORS))  # more blurs small clusters
+                weights = graphs.adaptive_weights(backend, kept, k, _SHAPE, vertices.mass[core])
+                listed = kept.indices
+                del kept  # and these distances make room for the graph
+                graph = graphs.weighted_graph(backend, listed, weights, _SHAPE.one_way)
             else:
                 gamma = graphs.gaussian_gamma(vertices, self.gamma, kept, k)
                 graph = graphs.neighbor_graph(backend, kept, k, "gaussian", "union", gamma)

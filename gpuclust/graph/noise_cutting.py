@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuclust.backends import masks
 from gpuclust.backends.base import Array, Backend, Graph, Neighbors
+from gpuclust.backends.by_row import renumber
 from gpuclust.graph.components import number_kept
 from gpuclust.neighbors.distinct import select_rows
 from gpuclust.neighbors.natural import Natural, grow_lists
@@ -33,7 +34,8 @@ def find_noise(
     noise = density > threshold * (1 + 1e-12)  # equal densities differ by rounding
     if rule == "local" and masks.some(noise):
         sparse = xp.flatnonzero(noise)
-        around = density[natural.neighbors.indices[sparse][:, : natural.sup]].mean(axis=1)
+        lists = select_rows(vertices.backend, natural.neighbors.indices, sparse)
+        around = density[lists[:, : natural.sup]].mean(axis=1)
         # A row that is repeated often enough is its own dense neighbourhood.
         rare = vertices.mass[sparse] <= natural.sup * vertices.typical_mass
         noise[sparse] = (density[sparse] > _SPARSER * around) & rare
@@ -47,21 +49,8 @@ def core_neighbors(vertices: Vertices, neighbors: Neighbors, core: Array, k: int
     """
     backend, xp = vertices.backend, vertices.backend.xp
     members, numbers = xp.flatnonzero(core).astype(np.int32), number_kept(backend, core)
-    shape = (len(members), k)
-    short = xp.arange(len(members))
-    if k <= neighbors.indices.shape[1]:
-        squared, indices = (part[:, :k][members] for part in neighbors)
-        lists = Neighbors(xp.ascontiguousarray(squared), xp.ascontiguousarray(numbers[indices]))
-        damaged = xp.flatnonzero((lists.indices < 0).any(axis=1))
-        squared, indices = (backend.take_rows(part, members[damaged]) for part in neighbors)
-        place = xp.cumsum(core[indices], axis=1, dtype=np.int32)
-        enough = place[:, -1] >= k
-        taken = core[indices] & (place <= k) & enough[:, None]
-        lists.squared[damaged[enough]] = squared[taken].reshape(-1, k)
-        lists.indices[damaged[enough]] = numbers[indices[taken]].reshape(-1, k)
-        short = damaged[~enough]
-    else:
-        lists = Neighbors(xp.empty(shape), xp.empty(shape, np.int32))
+    lists = backend.keep_neighbors(neighbors, members, numbers, k)
+    short = xp.flatnonzero(lists.indices[:, -1] < 0)
     if len(short):
         # A query cannot see its own group, so each is put with the noise; it finds itself first.
         queries = select_rows(backend, vertices.points, members[short])
@@ -89,8 +78,11 @@ def core_natural(
 
 
 def spread_graph(backend: Backend, graph: Graph, core: Array) -> Graph:
-    """A graph on the core as one on all vertices, in which the others have no edges."""
+    """A graph on the core as one on all vertices, in which the others have no edges.
+
+    It spoils ``graph``.
+    """
     xp = backend.xp
     rows_before = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(core)])
-    members = xp.flatnonzero(core).astype(np.int32)
-    return Graph(graph.indptr[rows_before], members[graph.indices], graph.weights)
+    renumber(backend.take_rows, xp.flatnonzero(core).astype(np.int32), graph.indices)
+    return graph._replace(indptr=graph.indptr[rows_before])

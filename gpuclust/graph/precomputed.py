@@ -93,6 +93,12 @@ def given_graph(backend: Backend, matrix: Array) -> tuple[Graph, float]:
     halves = backend.evaluate(
         _scaled, values if 1e-6 < scale < 1e6 else backend.widen(values), scale / 2
     )
+    given = Graph(
+        matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), halves
+    )
+    if len(halves) and float(halves.min()) >= LEAST_WEIGHT and backend.is_symmetric(given):
+        halves *= 2  # a transpose would cost a cache miss for each edge
+        return given, 1 / scale
     half = backend.sparse.csr_matrix((halves, matrix.indices, matrix.indptr), (n, n))
     both = (half + half.T).tocsr()
     both.sum_duplicates()

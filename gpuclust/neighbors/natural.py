@@ -18,7 +18,6 @@ class Natural(NamedTuple):
 
     sup: int
     neighbors: Neighbors  # at least ``sup`` columns; the first ``sup`` are the natural neighbours
-    reverse_counts: Array  # int32 (n,): how many points have this one among their ``sup`` nearest
     reverse_density: Array  # float64 (n,): the mean distance to the ``sup`` nearest
     recall: float
 
@@ -91,10 +90,9 @@ def read_natural(
     """Sup, up to ``max_sup``, from lists that `natural_width` accepts."""
     backend, n, k = vertices.backend, len(vertices), neighbors.indices.shape[1]
     if k == 0:
-        return Natural(0, neighbors, backend.xp.zeros(n, np.int32), backend.xp.zeros(n), 1.0)
+        return Natural(0, neighbors, backend.xp.zeros(n), 1.0)
     sup = min(_first_stall(backend, neighbors.indices) or k, _largest_sup(vertices, max_sup))
-    counts = backend.reverse_counts(neighbors.indices, sup)[0]
-    return Natural(sup, neighbors, counts, _mean_distances(backend, neighbors.squared, sup), recall)
+    return Natural(sup, neighbors, _mean_distances(backend, neighbors.squared, sup), recall)
 
 
 def find_natural(vertices: Vertices, *, max_sup: int | None = None, at_least: int = 0) -> Natural:
@@ -109,9 +107,11 @@ def find_natural(vertices: Vertices, *, max_sup: int | None = None, at_least: in
 
 def _mean_distances(backend: Backend, squared: Array, k: int) -> Array:
     height = max(1 << 14, len(squared) // 16)  # the roots of all lists at once would double memory
-    starts = range(0, len(squared), height)
-    xp = backend.xp
-    return xp.concatenate([xp.sqrt(squared[i : i + height, :k]).mean(axis=1) for i in starts])
+    xp, sums = backend.xp, []
+    for start in range(0, len(squared), height):
+        roots = xp.sqrt(squared[start : start + height, :k]).ravel()
+        sums.append(backend.row_sums(xp.arange(0, len(roots) + 1, k, dtype=np.int64), roots))
+    return xp.concatenate(sums) / k
 
 
 def natural_neighbors(
@@ -153,9 +153,10 @@ def natural_neighbors(
         found, of_row = find_natural(vertices), vertices.of_row
         require_list_memory(backend, len(of_row), found.sup)
         first_row = xp.unique(of_row, return_index=True)[1].astype(np.int32)
+        counts = backend.reverse_counts(found.neighbors.indices, found.sup)[0]
         return NaturalNeighbors(
             found.sup,
             given.export(first_row[found.neighbors.indices[:, : found.sup]][of_row]),
-            given.export(found.reverse_counts[of_row]),
+            given.export(counts[of_row]),
             given.export(found.reverse_density[of_row] * vertices.unit),
         )

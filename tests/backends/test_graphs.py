@@ -184,3 +184,16 @@ def test_cuda_graph_primitives_seldom_wait_for_the_device(emulated, name, launch
     assert 0 < emulated.launches <= launches
     assert emulated.syncs <= syncs
     assert emulated.bytes_to_host <= 8 * syncs
+
+
+@pytest.mark.parametrize(("n", "hubs"), GRAPHS)
+def test_is_symmetric(backend, n, hubs):
+    even = matrix_of(random_graph(n, np.float32, hubs=hubs)).toarray().astype(np.float32)
+    matrices = [even, even + np.eye(n), np.triu(even), np.roll(np.eye(n), 1, axis=0)]
+    for i, j in np.argwhere(even)[:: 1 + np.count_nonzero(even) // 3]:
+        for value in 0, np.nextafter(even[i, j], np.float32(9)):
+            matrices.append(even.copy())
+            matrices[-1][i, j] = value
+    for matrix in matrices:
+        found = call(backend, "is_symmetric", graph_of(matrix, np.float32))
+        assert found == np.array_equal(matrix, matrix.T)

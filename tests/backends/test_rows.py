@@ -128,6 +128,23 @@ def test_reverse_counts(backend, n, width, k):
     assert_same(first, np.where(holds.any(axis=1), np.arange(k), k).min(axis=1), np.int32)
 
 
+@pytest.mark.parametrize("spare", [0, 20])
+@pytest.mark.parametrize(("n", "width", "k"), LISTS)
+def test_keep_neighbors(backend, n, width, k, spare):
+    rng, lists, k = np.random.default_rng(n), random_lists(n, width), k + spare
+    squared = np.where(lists < 0, np.inf, rng.uniform(0, 9, lists.shape))
+    numbers = np.where(rng.random(n) < 0.8, rng.permutation(n), -1).astype(np.int32)
+    kept = np.flatnonzero(rng.random(n) < 0.7).astype(np.int32)
+    expected = Neighbors(np.full((len(kept), k), np.inf), np.full((len(kept), k), -1))
+    for row, point in enumerate(kept):
+        columns = np.flatnonzero((lists[point] >= 0) & (numbers[lists[point]] >= 0))[:k]
+        expected.squared[row, : len(columns)] = squared[point, columns]
+        expected.indices[row, : len(columns)] = numbers[lists[point, columns]]
+    found = call(backend, "keep_neighbors", Neighbors(squared, lists), kept, numbers, k)
+    assert_same(found.squared, expected.squared, np.float64)
+    assert_same(found.indices, expected.indices, np.int32)
+
+
 @pytest.mark.parametrize(("n", "width", "k"), LISTS)
 def test_gaussian_weights(backend, n, width, k):
     rng = np.random.default_rng(n)

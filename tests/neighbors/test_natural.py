@@ -52,4 +52,4 @@ def test_sup_is_capped_and_lists_are_as_long_as_asked(backend, at_least, width):
     vertices = make_vertices(backend, backend.to_device(staircase(30)), "euclidean", None)
     found = find_natural(vertices, max_sup=5, at_least=at_least)
     assert (found.sup, found.neighbors.indices.shape[1], found.recall) == (5, width, 1.0)
-    assert int(found.reverse_counts.sum()) == 30 * 5
+    assert int(backend.reverse_counts(found.neighbors.indices, found.sup)[0].sum()) == 30 * 5

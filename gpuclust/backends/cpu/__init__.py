@@ -9,8 +9,14 @@ from gpuclust.backends.cpu.centres import nearest_centre
 from gpuclust.backends.cpu.coarsen import aggregate, contract
 from gpuclust.backends.cpu.codes import encode_rows, sum_codes
 from gpuclust.backends.cpu.device import free_memory, session, synchronize, to_device, to_host
-from gpuclust.backends.cpu.graphs import components, inner_weights, row_argmax, row_sums
-from gpuclust.backends.cpu.lists import gaussian_weights, reverse_counts, symmetrize
+from gpuclust.backends.cpu.graphs import (
+    components,
+    inner_weights,
+    is_symmetric,
+    row_argmax,
+    row_sums,
+)
+from gpuclust.backends.cpu.lists import gaussian_weights, keep_neighbors, reverse_counts, symmetrize
 from gpuclust.backends.cpu.moves import move_vertices
 from gpuclust.backends.cpu.rows import (
     column_ranges,

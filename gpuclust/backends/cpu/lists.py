@@ -10,17 +10,19 @@ from gpuclust.jit import kernel
 
 _CHUNK_ENTRIES = 1 << 17
 _ONE_WAY, _ABSENT = -1, -2
+_AHEAD = 2  # lists from the one that is read to the one whose neighbours are prefetched
 _SCAN_WIDTH = 48  # longer lists are sorted, and bisected down to this length
 
 
 @kernel
 def _count_listings(indices: Array, k: int, counts: Array, first: Array) -> None:
     for i in range(len(indices)):
+        row = simd.offset(pointer(indices), i * indices.shape[1])
         for c in range(k):
-            j = indices[i, c]
+            j = row[c]
             if j >= 0:
-                counts[j] += 1
-                first[j] = min(first[j], c)
+                pointer(counts)[j] += 1
+                pointer(first)[j] = min(pointer(first)[j], c)
 
 
 def reverse_counts(indices: Array, k: int) -> tuple[Array, Array]:
@@ -30,15 +32,44 @@ def reverse_counts(indices: Array, k: int) -> tuple[Array, Array]:
 
 
 @kernel
+def _copy_numbered(
+    start: int, stop: int, given: Neighbors, kept: Array, numbers: Array, out: Neighbors
+) -> None:
+    width, k = given.indices.shape[1], out.indices.shape[1]
+    squared, indices = pointer(out.squared), pointer(out.indices)
+    for i in range(start, stop):
+        entry, at = pointer(kept)[i] * width, i * k
+        last, end = entry + width, at + k
+        while entry < last and at < end:
+            j = pointer(given.indices)[entry]
+            number = pointer(numbers)[j] if j >= 0 else j
+            squared[at], indices[at] = pointer(given.squared)[entry], number
+            entry, at = entry + 1, at + (number >= 0)
+        for rest in range(at, end):
+            squared[rest], indices[rest] = np.inf, -1
+
+
+def keep_neighbors(neighbors: Neighbors, kept: Array, numbers: Array, k: int) -> Neighbors:
+    out = Neighbors(np.empty((len(kept), k)), np.empty((len(kept), k), np.int32))
+    chunk = max(1, _CHUNK_ENTRIES // max(k, 1))
+    run_chunks(_copy_numbered, len(kept), chunk, neighbors, kept, numbers, out)
+    return out
+
+
+@kernel
 def _log_weights(
     start: int, stop: int, squared: Array, indices: Array, terms: Array, least: float, out: Array
 ) -> None:
     """``terms`` holds each vertex's inverse reach and the log of its factor."""
+    simd.keep_loops_rolled()
+    k, stride, pairs = out.shape[1], indices.shape[1], pointer(terms)
     for i in range(start, stop):
-        for c in range(out.shape[1]):
-            j = np.uint32(max(indices[i, c], 0))
-            exponent = max(-squared[i, c] * terms[i, 0] * terms[j, 0], least)
-            out[i, c] = exponent + (terms[i, 1] + terms[j, 1]) if indices[i, c] >= 0 else -np.inf
+        for c in range(k):
+            j = pointer(indices)[i * stride + c]
+            other = simd.offset(pairs, 2 * j if j >= 0 else 0)
+            exponent = -pointer(squared)[i * stride + c] * pairs[2 * i] * other[0]
+            exponent = (least if least > exponent else exponent) + (pairs[2 * i + 1] + other[1])
+            pointer(out)[i * k + c] = exponent if j >= 0 else -np.inf
 
 
 def gaussian_weights(
@@ -67,14 +98,19 @@ def _pair_up(
     answers: Array,
     sizes: Array,
     unanswered: Array,
+    rounding: Array,
 ) -> int:
     """Fills in `_copy_own`'s ``answers``, and lists the entries whose reverse must be added."""
+    simd.keep_loops_rolled()
     k, stride, found = weights.shape[1], indices.shape[1], 0
     lists, given, out = pointer(indices), pointer(weights), pointer(answers)
-    entries, rounded = pointer(unanswered), np.empty(1, weights.dtype)
+    entries, rounded = pointer(unanswered), pointer(rounding)
     for i in range(start, stop):
-        size = 0
+        size, ahead = 0, simd.offset(lists, min(i + _AHEAD, stop - 1) * stride)
         for c in range(k):
+            simd.prefetch(lists, ahead[c] * stride)
+            simd.prefetch(lists, ahead[c] * stride + 15)
+            simd.prefetch(given, ahead[c] * k + k // 2)
             j = np.int64(lists[i * stride + c])
             if j < 0:
                 out[i * k + c] = _ABSENT
@@ -86,12 +122,13 @@ def _pair_up(
                     low = middle
                 else:
                     high = middle
-            hits = 0  # bit p is set where column low + p of the list of j holds i
-            for p in range(0, high - low, 16):
+            hits = p = 0  # bit p is set where column low + p of the list of j holds i
+            while p < high - low:
                 at = j * stride + low + p
                 base = min(at, indices.size - 16)  # the last lists must not read past the end
                 equal = ~simd.lanes_unequal(simd.load16(lists, base), i) & 0xFFFF
                 hits |= equal >> (at - base) << p
+                p += 16
             hits &= (1 << (high - low)) - 1
             mutual = hits != 0
             column = low + simd.first_lane(hits) if mutual else 0
@@ -102,7 +139,7 @@ def _pair_up(
             size += kept
             entries[found] = (i - start) * k + c
             found += kept & (not mutual)
-        sizes[i] = size
+        pointer(sizes)[i] = size
     return found
 
 
@@ -119,18 +156,21 @@ def _copy_own(
     weights: Array,
 ) -> None:
     """``answers``: per entry, the column in which its neighbour lists it back, if it does."""
+    simd.keep_loops_rolled()
+    k, stride = given.shape[1], indices.shape[1]
+    lists, values, columns = pointer(indices), pointer(given), pointer(answers)
     for i in range(start, stop):
-        at = np.uint64(cursor[i])
-        for c in range(given.shape[1]):
-            column = np.int64(answers[i, c])
+        at, ahead = pointer(cursor)[i], min(i + _AHEAD, stop - 1)
+        for c in range(k):
+            simd.prefetch(values, lists[ahead * stride + c] * k + columns[ahead * k + c])
+            j, column = lists[i * stride + c], columns[i * k + c]
             if column != _ABSENT:
-                j = np.uint32(indices[i, c])
                 mutual = column >= 0
-                other = given[j, column] if mutual else 0.0
-                to[at] = j
-                weights[at] = (0.5 if mutual else one_way) * (np.float64(given[i, c]) + other)
-                at += np.uint64(1)
-        cursor[i] = at
+                other = np.float64(values[j * k + max(column, 0)]) if mutual else 0.0
+                pointer(to)[at] = j
+                pointer(weights)[at] = (0.5 if mutual else one_way) * (values[i * k + c] + other)
+                at += 1
+        pointer(cursor)[i] = at
 
 
 @kernel
@@ -145,13 +185,16 @@ def _add_reversed(
     weights: Array,
 ) -> None:
     """Advances each vertex's cursor by the edges that it gains; writes them if there is room."""
-    k = np.uint32(given.shape[1])
-    for entry in unanswered:
-        i, c = start + np.uint32(entry) // k, np.uint32(entry) % k
-        j = np.uint32(indices[i, c])
-        if len(to):
-            to[cursor[j]], weights[cursor[j]] = i, one_way * np.float64(given[i, c])
-        cursor[j] += 1
+    simd.keep_loops_rolled()
+    k, stride, cursors = given.shape[1], indices.shape[1], pointer(cursor)
+    for at in range(unanswered.size):
+        entry = pointer(unanswered)[at]
+        i = start + np.uint32(entry) // np.uint32(k)
+        j = pointer(indices)[start * k + entry + i * (stride - k)]
+        if to.size:
+            pointer(to)[cursors[j]] = i
+            pointer(weights)[cursors[j]] = one_way * np.float64(pointer(given)[start * k + entry])
+        cursors[j] += 1
 
 
 def symmetrize(indices: Array, weights: Array, one_way: float) -> Graph:
@@ -167,7 +210,8 @@ def symmetrize(indices: Array, weights: Array, one_way: float) -> Graph:
 
     def pair_up(start: int, stop: int) -> tuple[int, Array]:
         entries = np.empty((stop - start) * k + 1, np.int32)
-        return start, entries[: _pair_up(start, stop, *lists, answers, sizes, entries)].copy()
+        found = _pair_up(start, stop, *lists, answers, sizes, entries, np.empty(1, weights.dtype))
+        return start, entries[:found].copy()
 
     unanswered = run_chunks(pair_up, n, chunk)
     for entries in unanswered:

@@ -17,8 +17,19 @@ from gpuclust.backends.cuda.device import (
     to_device,
     to_host,
 )
-from gpuclust.backends.cuda.graphs import components, inner_weights, row_argmax, row_sums
-from gpuclust.backends.cuda.lists import gaussian_weights, reverse_counts, symmetrize
+from gpuclust.backends.cuda.graphs import (
+    components,
+    inner_weights,
+    is_symmetric,
+    row_argmax,
+    row_sums,
+)
+from gpuclust.backends.cuda.lists import (
+    gaussian_weights,
+    keep_neighbors,
+    reverse_counts,
+    symmetrize,
+)
 from gpuclust.backends.cuda.memory import free_memory
 from gpuclust.backends.cuda.moves import move_vertices
 from gpuclust.backends.cuda.rows import column_ranges, distance_tile, map_rows, sort_rows, take_rows
@@ -61,6 +72,8 @@ __all__ = [
     "gaussian_weights",
     "gram",
     "inner_weights",
+    "is_symmetric",
+    "keep_neighbors",
     "keep_rows",
     "laplacian_step",
     "list_members",

@@ -32,3 +32,9 @@ def row_argmax(indptr: Array, values: Array) -> Array:
 
 def inner_weights(graph: Graph, labels: Array) -> Array:
     return _reduce_rows("inner_weights", cupy.float64, graph.weights.dtype, *graph, labels)
+
+
+def is_symmetric(graph: Graph) -> bool:
+    skews, bits = cupy.empty(graph.n_vertices, cupy.int64), graph.weights.view(cupy.uint32)
+    launch("symmetry", "row_skews", *per_csr_row(graph.indptr), graph.indices, bits, skews)
+    return int(skews.sum()) == 0

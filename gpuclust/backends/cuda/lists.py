@@ -9,7 +9,7 @@ from gpuclust.backends.cuda.grids import per_lane, per_thread
 from gpuclust.backends.cuda.launch import launch
 from gpuclust.backends.cuda.vectors import offsets_of
 
-# As in symmetrize.cu
+# As in symmetrize.cu and neighbor_lists.cu
 LIST_LANES = 16
 SORT_THREADS = 128
 
@@ -23,6 +23,14 @@ def reverse_counts(indices: Array, k: int) -> tuple[Array, Array]:
     shape = per_lane(n, k)
     launch("neighbor_lists", "reverse_counts", *shape, indices, counts, first_columns, n, k, stride)
     return counts, first_columns
+
+
+def keep_neighbors(neighbors: Neighbors, kept: Array, numbers: Array, k: int) -> Neighbors:
+    n, stride = len(kept), neighbors.indices.shape[1]
+    out = Neighbors(cupy.empty((n, k)), cupy.empty((n, k), cupy.int32))
+    args = (*neighbors, kept, numbers, *out, n, k, stride)
+    launch("neighbor_lists", "keep_neighbors", *per_thread(n * LIST_LANES), *args)
+    return out
 
 
 def gaussian_weights(
