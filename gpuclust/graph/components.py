@@ -78,15 +78,28 @@ def attach(vertices: Vertices, graph: Graph, labels: Array) -> Array:
     return labels
 
 
+def _edges_of(backend: Backend, indptr: Array, rows: Array) -> tuple[Array, Array]:
+    """The offsets of some CSR rows when laid end to end, and the places of their entries."""
+    xp, starts = backend.xp, indptr[rows]
+    offsets = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(indptr[rows + 1] - starts)])
+    shifts = (starts - offsets[:-1])[edge_sources(backend, offsets)]
+    return offsets, shifts + xp.arange(len(shifts), dtype=np.int64)
+
+
 def spread_labels(backend: Backend, graph: Graph, labels: Array) -> Array:
     """Label the vertices marked -1 along the heaviest edges, as far as any edge reaches."""
-    while len(graph.indices) and int(labels.min()) < 0:
-        pull = graph.weights * (labels[graph.indices] >= 0)
-        best = backend.row_argmax(graph.indptr, pull)
-        reached = (labels < 0) & (best >= 0) & (pull[best] > 0)
+    if not len(graph.indices) or int(labels.min()) >= 0:
+        return labels
+    aside, labels = backend.xp.flatnonzero(labels < 0), labels.copy()
+    indptr, edges = _edges_of(backend, graph.indptr, aside)
+    indices, weights, own = graph.indices[edges], graph.weights[edges], labels[aside]
+    while len(indices) and int(own.min()) < 0:
+        pull = weights * (labels[indices] >= 0)
+        best = backend.row_argmax(indptr, pull)
+        reached = (own < 0) & (best >= 0) & (pull[best] > 0)
         if not masks.some(reached):
             break
-        labels = backend.xp.where(reached, labels[graph.indices[best]], labels)
+        labels[aside] = own = backend.xp.where(reached, labels[indices[best]], own)
     return labels
 
 
@@ -132,7 +145,7 @@ def drop_components(backend: Backend, graph: Graph, kept: Array) -> Graph:
 def without_edges_of(backend: Backend, graph: Graph, kept: Array) -> Graph:
     """``graph`` with no edges at the vertices that are not marked in ``kept``."""
     xp = backend.xp
-    staying = kept[graph.indices] & kept[edge_sources(backend, graph.indptr)]
-    lengths = backend.row_sums(graph.indptr, staying.astype(np.float32)).astype(np.int64)
-    indptr = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(lengths)])
+    staying = kept[graph.indices]
+    staying[_edges_of(backend, graph.indptr, xp.flatnonzero(~kept))[1]] = False
+    indptr = graph.indptr - xp.searchsorted(xp.flatnonzero(~staying), graph.indptr)
     return Graph(indptr, graph.indices[staying], graph.weights[staying])
