@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuclust.backends.base import Array, Backend
 
-_TILE_ITEMS = 1 << 24
+_TILE_ITEMS = 1 << 19, 1 << 24  # the least and the most; small tiles reuse the same memory
 _TAIL = 0.05  # of a column's distinct values, on each side, lie outside its bulk
 _REACH = 3.0  # a gap before a wild value, in widths: a Gaussian's fences are some 20 sd out
 _DOUBT = 100.0  # more widths, divided by the distinct values, since a few show the width poorly
@@ -90,7 +90,7 @@ def sum_moments(
     n, d = rows.shape
     frame = backend.to_device(shift), backend.to_device(scale)
     first, second = np.zeros(d), np.zeros((d, d) if full else d)
-    height = max(1, _TILE_ITEMS // d)
+    height = max(1, int(np.clip(n * d // 8, *_TILE_ITEMS)) // d)
     for start in range(0, n, height):
         tile = backend.widen(rows[start : start + height])
         tile = backend.map_rows(

@@ -10,6 +10,7 @@ from gpuclust.backends.cpu.simd import aligned_block, offset, pointer
 from gpuclust.jit import fast_kernel, kernel
 
 _CHUNK_ITEMS = 1 << 18
+_STRIP = 16  # columns of a product that are summed in registers
 _LEAST_MOVED = 256  # bytes; shorter rows are copied faster than they are moved in place
 _LEAST_REUSED = 1 << 25  # bytes
 
@@ -118,15 +119,16 @@ def keep_rows(array: Array, indices: Array) -> Array:
 
 def column_ranges(rows: Array) -> tuple[Array, Array]:
     n, d = rows.shape
-    fold = max(1, 256 // d)  # NumPy reduces narrow columns slowly, so lay rows side by side
+    fold = max(1, 4096 // d)  # NumPy reduces narrow columns slowly, so lay rows side by side
 
     def extremes(start: int, stop: int) -> Array:
         whole = start + (stop - start) // fold * fold
         wide = rows[start:whole].reshape(-1, fold * d)
         parts = [wide.min(axis=0), wide.max(axis=0)] if whole > start else []
-        return np.concatenate([*parts, rows[whole:stop].ravel()]).reshape(-1, d)
+        found = np.concatenate([*parts, rows[whole:stop].ravel()]).reshape(-1, d).T.copy()
+        return np.stack([found.min(axis=1), found.max(axis=1)])
 
-    found = np.concatenate([np.empty((0, d)), *run_chunks(extremes, n, 4 * _chunk_rows(d))])
+    found = np.concatenate([np.empty((0, d)), *run_chunks(extremes, n, 2 * _chunk_rows(d))])
     return found.min(axis=0, initial=np.inf), found.max(axis=0, initial=-np.inf)
 
 
@@ -160,23 +162,31 @@ def _unit_rows(rows: Array, shift: Array, scale: Array, room: Array, out: Array)
 
 @kernel
 def _multiply_rows(
-    start: int, stop: int, rows: Array, shift: Array, scale: Array, matrix: Array, out: Array
+    rows: Array, shift: Array, scale: Array, matrix: Array, room: Array, out: Array
 ) -> None:
-    d, r = matrix.shape
-    sums = np.empty((8, r))  # eight rows share each pass over the matrix
-    for first in range(start, stop, 8):
-        height = min(8, stop - first)
+    """``matrix`` is padded to whole `_STRIP`s. ``room`` is for four rows and four strips."""
+    (n, d), r, width = rows.shape, out.shape[1], matrix.shape[1]
+    values, sums = pointer(room), offset(pointer(room), 4 * d)
+    for first in range(0, n, 4):
+        height = min(4, n - first)
         for i in range(height):
-            for j in range(r):
-                sums[i, j] = 0.0
-        for c in range(d):
+            row = offset(pointer(rows), (first + i) * d)
+            for c in range(d):
+                values[i * d + c] = (row[c] - pointer(shift)[c]) * pointer(scale)[c]
+        for j in range(0, r, _STRIP):
+            s0 = s1 = s2 = s3 = simd.full_like(simd.load16(values, 0), 0)
+            for c in range(d):
+                strip = simd.load16(pointer(matrix), c * width + j)
+                s0 = simd.add(s0, simd.multiply(strip, values[c]))
+                s1 = simd.add(s1, simd.multiply(strip, values[d + c]))
+                s2 = simd.add(s2, simd.multiply(strip, values[2 * d + c]))
+                s3 = simd.add(s3, simd.multiply(strip, values[3 * d + c]))
+            for i, found in enumerate((s0, s1, s2, s3)):
+                simd.store(sums, i * _STRIP, found)
             for i in range(height):
-                value = (rows[first + i, c] - shift[c]) * scale[c]
-                for j in range(r):
-                    sums[i, j] += value * matrix[c, j]
-        for i in range(height):
-            for j in range(r):
-                out[first + i, j] = sums[i, j]
+                target = offset(pointer(out), (first + i) * r + j)
+                for c in range(min(_STRIP, r - j)):
+                    target[c] = sums[i * _STRIP + c]
 
 
 def map_rows(rows: Array, shift: Array, scale: Array, matrix: Array | None, unit: bool) -> Array:
@@ -193,8 +203,13 @@ def map_rows(rows: Array, shift: Array, scale: Array, matrix: Array | None, unit
             run_chunks(_scale_rows, n, _chunk_rows(d), rows, shift, scale, out)
     else:
         out = np.empty((n, matrix.shape[1]), rows.dtype)
-        chunk = 8 * _chunk_rows(matrix.size)
-        run_chunks(_multiply_rows, n, chunk, rows, shift, scale, matrix, out)
+        padded = np.pad(matrix, [(0, 0), (0, -matrix.shape[1] % _STRIP)])
+
+        def multiply(start: int, stop: int) -> None:
+            room = np.zeros(4 * (d + _STRIP))
+            _multiply_rows(rows[start:stop], shift, scale, padded, room, out[start:stop])
+
+        run_chunks(multiply, n, 16 * _chunk_rows(padded.size))
     return out
 
 
