@@ -4,6 +4,7 @@ A piece of work is a slab of one cell's members, packed into panels, and a run o
 A shortlist is the least keys of a set, so the order in which threads offer them does not matter.
 """
 
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ _SLAB = 1024  # members
 _SLAB_BYTES = 3 << 17  # their panels stay in the second-level cache
 _RUN = 340 * ROWS  # visitors, enough to repay the packing
 _AHEAD = 2 * ROWS  # entries from the row that is read to the one that is prefetched
+_RANKED_AHEAD = 4096  # bytes of candidates that are prefetched
 _MOST_BOUNDED = 2 * PANEL - 4  # the deepest list for which two scores from each lane give a bound
 _CHUNK_TERMS = 1 << 30
 
@@ -36,9 +38,9 @@ class _Slab(NamedTuple):
 
 
 def _new_slab(size: int, words: int, depth: int) -> _Slab:
-    heights = np.cumsum([words, 1, 1, ROWS, 1]) * size
-    memory = simd.aligned(heights[-1] + 2 * PANEL, np.int32)
-    panels, steps, squares, products, bits = np.split(memory, heights[:-1])
+    ends = list(accumulate([0, words * size, size, size, ROWS * size, size + 2 * PANEL]))
+    memory = simd.aligned(ends[-1], np.int32)
+    panels, steps, squares, products, bits = (memory[low:high] for low, high in pairwise(ends))
     steps, squares, scores = (part.view(np.float32) for part in (steps, squares, bits))
     return _Slab(panels, steps, squares, products, scores, bits, simd.aligned(depth + 8, np.int64))
 
@@ -256,12 +258,14 @@ def _rank(
 ) -> None:
     d, k, depth = queries.shape[1], out.squared.shape[1], lists.shape[1]
     points, order, tags = pointer(cells[0]), pointer(cells[1]), pointer(room)
+    lead = 2 + _RANKED_AHEAD // (d * queries.itemsize + simd.LINE)
     for i in range(start, stop):
         heap, keys = offset(pointer(out.squared), i * k), offset(pointer(lists), i * depth)
         query, last = offset(pointer(queries), i * d), (len(lists) - i) * depth - 1
         selection.clear(heap, tags, k)
         for j in range(depth):
-            ahead = np.int64(np.int32(keys[min(j + 2, last)]))
+            ahead = np.int64(np.int32(keys[min(j + lead, last)]))
+            simd.prefetch(order, ahead)
             for column in range(0, d, simd.LINE // queries.itemsize):
                 simd.prefetch(points, ahead * d + column)
             point = np.int64(np.int32(keys[j]))
