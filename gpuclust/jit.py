@@ -1,13 +1,23 @@
 """Compiling host loops with Numba, with a disk cache where one can be written."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# A helper is compiled once for each set of argument types, so give it no literal numbers if it is
+# large. Python cannot call it, which spares compiling two wrappers.
+_HELPER = {
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
 
 
 class _OptionalCache(FunctionCache):
@@ -22,8 +32,22 @@ class _OptionalCache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Compiling makes so many objects that collecting would walk the whole heap again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _compile(function: F, **options: Any) -> F:
+    options["no_cfunc_wrapper"] = True  # no kernel is passed to another as a value
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    dispatcher.compile = _without_collection()(dispatcher.compile)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         dispatcher._cache = _OptionalCache(function)
     return dispatcher
@@ -37,3 +61,13 @@ def kernel(function: F) -> F:
 def fast_kernel(function: F) -> F:
     """Compile with sums that may be reordered and fused, so that they vectorise."""
     return _compile(function, fastmath={"reassoc", "contract"})
+
+
+def inline(function: F) -> F:
+    """Compile into the kernels that call it. It allocates nothing, so it counts no references."""
+    return numba.njit(forceinline=True, **_HELPER)(function)
+
+
+def helper(function: F) -> F:
+    """As `inline`, but LLVM decides whether to copy the body into its callers."""
+    return numba.njit(**_HELPER)(function)

@@ -5,12 +5,12 @@ import numpy as np
 from gpuclust.backends.base import Array, Graph
 from gpuclust.backends.cpu import simd
 from gpuclust.backends.cpu.pool import run_chunks
-from gpuclust.jit import kernel
+from gpuclust.jit import inline, kernel
 
 CHUNK_VERTICES = 1 << 15
 
 
-@simd.inline
+@inline
 def prefetch_row(indices: Array, weights: Array, first: int) -> None:
     """Start to read a short row, given pointers to all edges. A long one streams by itself."""
     simd.prefetch(indices, first)
@@ -121,7 +121,7 @@ def inner_weights(graph: Graph, labels: Array) -> Array:
     return out
 
 
-@simd.inline
+@inline
 def _mix(bits: Array) -> Array:
     """The finaliser of SplitMix64."""
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
@@ -135,7 +135,7 @@ def _sum_skews(start: int, stop: int, indptr: Array, indices: Array, bits: Array
     total = 0
     for i in range(start, stop):
         for e in range(indptr[i], indptr[i + 1]):
-            j = np.int64(simd.pointer(indices)[e])
+            j: Array = np.int64(simd.pointer(indices)[e])
             pair = _mix(np.uint64(min(i, j) << 32 | max(i, j)))
             total += np.int64(_mix(pair + simd.pointer(bits)[e])) * np.sign(j - i)
     return total

@@ -16,9 +16,9 @@ from gpuclust.backends.cpu.panels import PANEL, build_panels
 from gpuclust.backends.cpu.pool import run_chunks
 from gpuclust.backends.cpu.products import ROWS
 from gpuclust.backends.cpu.selection import Labels
-from gpuclust.backends.cpu.simd import inline, load16, offset, pointer
+from gpuclust.backends.cpu.simd import load16, offset, pointer
 from gpuclust.backends.cpu.tiles import search_panels
-from gpuclust.jit import kernel
+from gpuclust.jit import helper, inline, kernel
 
 _BATCH = 512  # pairs whose direct differences are taken together, so that the reads overlap
 _PROBES = 10
@@ -38,7 +38,7 @@ class _Shared(NamedTuple):
     tags: np.ndarray  # int64 (n, k), by position
 
 
-@simd.helper
+@helper
 def _offer_pairs(shared: Any, points: Any, order: Any, batch: Any, count: Any) -> None:
     """``batch`` is two slots for each pair, and room for its distance."""
     slots, squared, positions = pointer(batch[0]), pointer(batch[1]), pointer(shared.positions)

@@ -15,8 +15,8 @@ from gpuclust.backends.cpu.kdheap import search_singly
 from gpuclust.backends.cpu.kdtree import LANES, LEAF, STACK, Tree, node_ranges, split_space, to_box
 from gpuclust.backends.cpu.pool import run_chunks
 from gpuclust.backends.cpu.selection import Labels, precedes
-from gpuclust.backends.cpu.simd import greatest, inline, least, load8, offset, pointer, store
-from gpuclust.jit import kernel
+from gpuclust.backends.cpu.simd import greatest, least, load8, offset, pointer, store
+from gpuclust.jit import helper, inline, kernel
 
 _MAX_LANE_NEIGHBORS = 1024  # the network costs k per candidate, a heap log k
 _INFINITE = 0x7F800000  # the key of infinity; NaN and unseen points have greater ones
@@ -74,7 +74,7 @@ def _merge(best: Any, k: int, keys: Any, start: int, stop: int, mask: int) -> No
             store(best, rank * LANES, held)
 
 
-@simd.helper
+@helper
 def _insert(squared: Any, indices: Any, hole: int, order: Any, value: float, position: int) -> None:
     while hole and precedes(value, order[position], squared[hole - 1], order[indices[hole - 1]]):
         squared[hole], indices[hole] = squared[hole - 1], indices[hole - 1]
@@ -183,7 +183,7 @@ def _search_lanes(
         for level in range(top):
             stack[top - 1 - level] = (node >> level) ^ 1
         stack[top] = node
-        count = 0
+        count: Any = np.int64(0)  # a literal would have the helpers compiled twice
         while top >= 0 and count + LEAF + 3 <= mask:
             node = stack[top]
             top -= 1

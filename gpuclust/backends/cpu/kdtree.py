@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backends.cpu.pool import run_chunks
-from gpuclust.backends.cpu.simd import inline, offset, pointer
-from gpuclust.jit import kernel
+from gpuclust.backends.cpu.simd import offset, pointer
+from gpuclust.jit import inline, kernel
 
 LEAF = 16
 LANES = 8

@@ -244,7 +244,7 @@ def move_vertices(
             turns = turns[: _drop_settled(turns, *state, leads)]
         chosen, few = np.empty_like(turns), len(turns)
         if has_hubs and (hubs := is_hub[turns]).any():
-            few -= np.count_nonzero(hubs)
+            few -= int(np.count_nonzero(hubs))
             turns = np.concatenate([turns[~hubs], turns[hubs]])
             table = np.full(n_slots, -1, np.int32), np.zeros(n_slots), np.empty(n_slots, np.int64)
             _choose_by_table(turns[few:], *state, fences, *table, chosen[few:])

@@ -10,8 +10,8 @@ import numpy as np
 from gpuclust.backends.cpu import simd
 from gpuclust.backends.cpu.pool import run_chunks
 from gpuclust.backends.cpu.selection import squared_distance
-from gpuclust.backends.cpu.simd import inline, load8, offset, pointer
-from gpuclust.jit import kernel
+from gpuclust.backends.cpu.simd import load8, offset, pointer
+from gpuclust.jit import inline, kernel
 
 PANEL = 16
 """Points whose products with one query fill a vector."""

@@ -10,7 +10,8 @@ import numpy as np
 
 from gpuclust.backends.cpu import simd
 from gpuclust.backends.cpu.panels import LENGTH, NEGLIGIBLE, PANEL, RUN, round_direction
-from gpuclust.backends.cpu.simd import add_pair_products, inline, load16, offset, pointer
+from gpuclust.backends.cpu.simd import add_pair_products, load16, offset, pointer
+from gpuclust.jit import helper, inline
 
 ROWS = 6
 """Queries in a tile. Their sums fill twelve of AVX2's sixteen registers."""
@@ -36,7 +37,7 @@ def new_tile(width: int) -> Tile:
     return Tile(pairs, weights, doubles[0], doubles[1], cuts, lines)
 
 
-@simd.helper
+@helper
 def load_queries(tile: Any, block: Any, first: int, used: Any, panels: Any, cell: int) -> None:
     """Take ``used`` of a block's active queries, from ``first`` on. Nothing is a hit yet."""
     width, radius, error = block.queries.shape[1], panels.radii[cell], panels.error

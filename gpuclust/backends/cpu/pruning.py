@@ -10,7 +10,8 @@ from gpuclust.backends.cpu.centres import nearest_centre
 from gpuclust.backends.cpu.panels import PANEL, Panels, distances_from, widen
 from gpuclust.backends.cpu.products import ROWS, Tile, load_queries, new_tile, next_hit
 from gpuclust.backends.cpu.selection import squared_distance
-from gpuclust.backends.cpu.simd import inline, load16, offset, pointer
+from gpuclust.backends.cpu.simd import load16, offset, pointer
+from gpuclust.jit import helper, inline
 
 _BLOCK = 768
 _BLOCK_TERMS = 1 << 34  # products in a block that prunes nothing, so that Ctrl-C is heard
@@ -80,7 +81,7 @@ def out_of_reach(gap: float, leak: float, from_home: float) -> bool:
     return gap * gap - leak > 2 * gap * from_home * _SAFE
 
 
-@simd.helper
+@helper
 def _clearance(block: Any, panels: Any, cell: int) -> float:
     """A lower bound of |p - home|^2 - |p - centre|^2 over the points p of a cell."""
     home, tile = len(block.reaches), block.tile
@@ -119,7 +120,7 @@ def _keep_reaching(block: Any, count: int, gap: float, radius: float, clearance:
     return kept
 
 
-@simd.helper
+@helper
 def choose_active(block: Any, panels: Any, cell: Any, keys: Any, low: Any, high: Any) -> int:
     """List the queries that reach a cell, but for those whose key is in [low, high].
 

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backends.cpu import simd
-from gpuclust.backends.cpu.simd import inline, load8
+from gpuclust.backends.cpu.simd import load8
+from gpuclust.jit import helper, inline
 
 NO_TAG = 2**63 - 1
 """Loses every tie, and reads as position -1."""
@@ -43,7 +44,7 @@ def clear(heap: Any, tags: Any, k: int) -> None:
         heap[i], tags[i] = np.inf, NO_TAG
 
 
-@simd.helper
+@helper
 def replace_worst(heap: Any, tags: Any, k: int, squared: float, tag: int) -> None:
     hole, child = 0, 1
     while child < k:
@@ -115,7 +116,7 @@ def tighten(bounds: Any, k: int, upper: float) -> None:
         bounds[hole] = upper
 
 
-@simd.helper
+@helper
 def squared_distance(left: Any, right: Any, d: int) -> float:
     """Direct differences in float64: nothing is fused, and the sum's order depends only on d."""
     result, whole = 0.0, d - d % 8

@@ -13,8 +13,8 @@ from gpuclust.backends.base import NO_CANDIDATE, Array, Cells, Codes, Members, N
 from gpuclust.backends.cpu import selection, simd
 from gpuclust.backends.cpu.byte_products import PANEL, ROWS, multiply_panels, panel_bias
 from gpuclust.backends.cpu.pool import run_chunks
-from gpuclust.backends.cpu.simd import inline, load8, load16, offset, pointer
-from gpuclust.jit import kernel
+from gpuclust.backends.cpu.simd import load8, load16, offset, pointer
+from gpuclust.jit import inline, kernel
 
 _SLAB = 1024  # members
 _SLAB_BYTES = 3 << 17  # their panels stay in the second-level cache
@@ -49,12 +49,16 @@ def _new_slab(size: int, words: int, depth: int) -> _Slab:
 def _list_members(homes: Array, starts: Array, points: Array) -> None:
     n, width = homes.shape
     cells, cursors = pointer(homes), offset(pointer(starts), 2)
+    last = n * width - 1
     for entry in range(n * width):
+        simd.prefetch(cursors, cells[min(entry + 4 * _AHEAD, last)])
         cursors[cells[entry]] += cells[entry] >= 0
     for cell in range(len(starts) - 2):
         cursors[cell] += cursors[cell - 1]
     for i in range(n):
         for entry in range(i * width, (i + 1) * width):
+            simd.prefetch(cursors, cells[min(entry + 4 * _AHEAD, last)] - 1)
+            simd.prefetch(pointer(points), cursors[cells[min(entry + 2 * _AHEAD, last)] - 1])
             if cells[entry] >= 0:
                 pointer(points)[cursors[cells[entry] - 1]] = i
                 cursors[cells[entry] - 1] += 1

@@ -5,37 +5,16 @@ does not see edits to this file: after one, delete the ``.nbi`` files of the mod
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 LINE = 64
 """Bytes in a cache line."""
-
-# A helper is compiled once for each set of argument types, so give it no literal numbers if it is
-# large. Python cannot call it, which spares compiling two wrappers.
-_HELPER = {
-    "error_model": "numpy",
-    "_nrt": False,
-    "no_cpython_wrapper": True,
-    "no_cfunc_wrapper": True,
-}
-
-
-def inline(function: F) -> F:
-    """Compile into the kernels that call it. It allocates nothing, so it counts no references."""
-    return njit(forceinline=True, **_HELPER)(function)
-
-
-def helper(function: F) -> F:
-    """As `inline`, but LLVM decides whether to copy the body into its callers."""
-    return njit(**_HELPER)(function)
 
 
 def aligned(size: int, dtype: Any) -> np.ndarray:

@@ -9,10 +9,10 @@ from gpuclust.backends.cpu import selection
 from gpuclust.backends.cpu.graphs import row_sums
 from gpuclust.backends.cpu.pool import run_chunks
 from gpuclust.backends.cpu.selection import Labels
-from gpuclust.backends.cpu.simd import helper, inline, offset, pointer
+from gpuclust.backends.cpu.simd import offset, pointer
 from gpuclust.backends.cpu.vectors import count_labels
 from gpuclust.backends.postings import LEVELS, SKIPPED_SHARE, index_rows, rounding_error
-from gpuclust.jit import kernel
+from gpuclust.jit import helper, inline, kernel
 
 _WINDOW = 4096
 _CHUNK_PAIRS = 1 << 24

@@ -15,8 +15,8 @@ from gpuclust.backends.cpu.panels import PANEL
 from gpuclust.backends.cpu.pool import run_chunks
 from gpuclust.backends.cpu.products import ROWS
 from gpuclust.backends.cpu.selection import Labels, squared_distance
-from gpuclust.backends.cpu.simd import inline, load16, offset, pointer
-from gpuclust.jit import kernel
+from gpuclust.backends.cpu.simd import load16, offset, pointer
+from gpuclust.jit import helper, inline, kernel
 
 
 class _Lists(NamedTuple):
@@ -48,7 +48,7 @@ def _new_lists(labels: np.ndarray, k: int) -> _Lists:
     )
 
 
-@simd.helper
+@helper
 def _rank_waiting(lists: Any, q: int, queries: Any, points: Any, order: Any, spare: Any) -> None:
     """Drop a query's candidates that are past its limit; rank the rest unless at most ``spare``."""
     k, capacity, d = lists.heaps.shape[1], lists.waiting.shape[1], points.shape[1]
