@@ -155,10 +155,10 @@ class NCNNSC(SpectralCutter):
             natural = read_natural(vertices, *lists, self.max_sup)
             noise, threshold = find_noise(vertices, natural, self.alpha, self.noise_rule)
             core = ~noise
-            kept, k = core_natural(vertices, natural, core, self.n_neighbors, self.max_sup)
             uncut = graphs.adaptive_weights(
                 backend, natural.neighbors, _COUNT_NEIGHBORS, _SHAPE, vertices.mass
             )
+            kept, k = core_natural(vertices, natural, core, self.n_neighbors, self.max_sup)
             indices, sup, density = natural.neighbors.indices, natural.sup, natural.reverse_density
             del natural, lists  # the wide lists' distances make room for the copy
             indices, unit = indices[:, : uncut.shape[1]].copy(), vertices.unit
