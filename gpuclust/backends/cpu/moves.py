@@ -87,15 +87,18 @@ def _choose_by_pairs(
     penalty: float,
     fences: Array,
     room: Array,
-    chosen: Array,
-) -> None:
-    """``chosen``: per turn, the new label or -1. ``room`` is two `_ROOM`, and then 0 to 15."""
+    moves: Array,
+) -> tuple[int, int]:
+    """Write each mover and its label to ``moves``, and leave only the hubs in ``turns``.
+
+    Gives the counts of both. ``room`` is two `_ROOM`, and then the numbers 0 to 15.
+    """
     simd.keep_loops_rolled()
     listed, rows, to, by = pointer(turns), pointer(indptr), pointer(indices), pointer(weights)
-    seen, sizes = pointer(room), offset(pointer(room), _ROOM)
+    seen, sizes, out = pointer(room), offset(pointer(room), _ROOM), pointer(moves)
     lanes = load16(sizes, _ROOM)
     zero = simd.full_like(lanes, 0)
-    fetched = at = 0
+    fetched = at = n_moves = n_hubs = 0
     for turn in range(turns.size):
         if turn == fetched:
             at = 0
@@ -104,6 +107,7 @@ def _choose_by_pairs(
                     prefetch_row(to, by, rows[listed[fetched + _AHEAD]])
                 i = listed[fetched]
                 e, last = rows[i], rows[i + 1]
+                last = last if last - e <= _FEW_EDGES else e
                 while e < last:
                     label = pointer(labels)[to[e]]
                     seen[at], sizes[at] = label, pointer(totals)[label]
@@ -114,6 +118,10 @@ def _choose_by_pairs(
             at = 0
         i = listed[turn]
         own, volume, degree = pointer(labels)[i], pointer(volumes)[i], rows[i + 1] - rows[i]
+        if degree > _FEW_EDGES:
+            listed[n_hubs] = i
+            n_hubs += 1
+            continue
         row, price = offset(by, rows[i]), penalty * volume
         # A loss is minus a gain. NaN, which passes no test, marks the lanes that are no choice.
         lowest = best = simd.full_like(zero, np.inf)
@@ -132,7 +140,9 @@ def _choose_by_pairs(
         least = simd.lowest(lowest)
         kept = price * (pointer(totals)[own] - volume) + simd.lowest(simd.subtract(0, staying))
         choice = simd.lowest(if_equal(lowest, least, best, np.inf))
-        pointer(chosen)[turn] = choice if least < kept else -1.0
+        out[2 * n_moves], out[2 * n_moves + 1] = i, choice if least < kept else -1.0
+        n_moves += least < kept
+    return n_moves, n_hubs
 
 
 @kernel
@@ -149,12 +159,13 @@ def _choose_by_table(
     keys: Array,
     links: Array,
     used: Array,
-    chosen: Array,
-) -> None:
-    """As `_choose_by_pairs`. Between vertices, ``keys`` is all -1 and ``links`` all 0."""
+    moves: Array,
+) -> int:
+    """The hubs' moves. Between vertices, ``keys`` is all -1 and ``links`` all 0."""
     simd.keep_loops_rolled()
     rows, to, by = pointer(indptr), pointer(indices), pointer(weights)
     held, sums, slots = pointer(keys), pointer(links), pointer(used)
+    out, n_moves = pointer(moves), 0
     for turn in range(turns.size):
         i = pointer(turns)[turn]
         own, volume = pointer(labels)[i], pointer(volumes)[i]
@@ -183,13 +194,14 @@ def _choose_by_table(
             better = (gain > greatest) | ((gain == greatest) & (label < best))
             best, greatest = label if better else best, max(gain, greatest)
             held[slot], sums[slot] = -1, 0.0
-        pointer(chosen)[turn] = best
+        out[2 * n_moves], out[2 * n_moves + 1] = i, best
+        n_moves += best >= 0
+    return n_moves
 
 
 @kernel
 def _apply(
-    movers: Array,
-    chosen: Array,
+    moves: Array,
     indptr: Array,
     indices: Array,
     labels: Array,
@@ -200,8 +212,8 @@ def _apply(
 ) -> None:
     """Move, wake the neighbours and forget their leads. Either of the last two may be empty."""
     simd.keep_loops_rolled()
-    for at in range(movers.size):
-        i, label = pointer(movers)[at], pointer(chosen)[at]
+    for at in range(moves.shape[0]):
+        i, label = pointer(moves)[2 * at], pointer(moves)[2 * at + 1]
         pointer(totals)[pointer(labels)[i]] -= pointer(volumes)[i]
         pointer(totals)[label] += pointer(volumes)[i]
         pointer(labels)[i] = label
@@ -227,9 +239,8 @@ def move_vertices(
 ) -> Array:
     n, labels, totals = len(labels), labels.copy(), np.zeros(n_groups, np.int64)
     np.add.at(totals, labels, volumes)
-    degrees = np.diff(graph.indptr)
-    is_hub, n_slots = degrees > _FEW_EDGES, max(_LEAST_SLOTS, 4 * int(degrees.max(initial=0)))
-    has_hubs, n_runs = is_hub.any(), -(-n // MOVE_PHASES)
+    n_slots = max(_LEAST_SLOTS, 4 * int(np.diff(graph.indptr).max(initial=0)))
+    n_runs = -(-n // MOVE_PHASES)
     least, most = (1 + edges * n // (len(graph.indices) + 1) for edges in _CHUNK_EDGES)
     chunk = min(max(n_runs // 16, least), most)
     state = *graph, labels, volumes, totals, float(penalty)
@@ -237,20 +248,16 @@ def move_vertices(
     awake = np.empty(0, np.uint8) if awake is None else awake.view(np.uint8)
     blank = np.concatenate([np.zeros(2 * _ROOM), np.arange(16)])
 
-    def choose(start: int, stop: int, step: int, awake: Array, leads: Array) -> tuple[Array, Array]:
-        turns = np.empty(stop - start, np.int32)
+    def choose(start: int, stop: int, step: int, awake: Array, leads: Array) -> Array:
+        turns, moves = np.empty(stop - start, np.int32), np.empty((stop - start, 2), np.int32)
         turns = turns[: _list_turns(start, stop, step, n, awake, turns)]
         if len(leads):
             turns = turns[: _drop_settled(turns, *state, leads)]
-        chosen, few = np.empty_like(turns), len(turns)
-        if has_hubs and (hubs := is_hub[turns]).any():
-            few -= int(np.count_nonzero(hubs))
-            turns = np.concatenate([turns[~hubs], turns[hubs]])
+        n_moves, n_hubs = _choose_by_pairs(turns, *state, fences, blank.copy(), moves)
+        if n_hubs:
             table = np.full(n_slots, -1, np.int32), np.zeros(n_slots), np.empty(n_slots, np.int64)
-            _choose_by_table(turns[few:], *state, fences, *table, chosen[few:])
-        _choose_by_pairs(turns[:few], *state, fences, blank.copy(), chosen)
-        moving = np.flatnonzero(chosen >= 0)
-        return turns.take(moving), chosen.take(moving)
+            n_moves += _choose_by_table(turns[:n_hubs], *state, fences, *table, moves[n_moves:])
+        return moves[:n_moves]
 
     # Dropping turns changes no result, so a small graph need not wait for its compilation.
     may_drop = penalty >= 0 and n_runs > least
@@ -261,13 +268,13 @@ def move_vertices(
             if calm != bool(len(leads)):
                 leads = np.full(n if calm else 0, -np.inf)
             moves = run_chunks(choose, n_runs, chunk, step, awake, leads)
-            n_moves = sum(len(movers) for movers, _ in moves)
+            n_moves = sum(map(len, moves))
             calm, moved = may_drop and n_moves < _CALM * n_runs, moved + n_moves
             tracked = leads
             if n_moves > _STILL * n_runs:  # few leads would be left, so forget them all at once
                 leads[:], tracked = -np.inf, leads[:0]
-            for movers, chosen in moves:
-                _apply(movers, chosen, *graph[:2], labels, volumes, totals, woken, tracked)
+            for part in moves:
+                _apply(part, *graph[:2], labels, volumes, totals, woken, tracked)
         if moved == 0:
             break
         awake = woken
