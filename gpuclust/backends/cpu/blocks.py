@@ -136,6 +136,7 @@ def _add_rows(
     out: Array,
 ) -> None:
     """Add up the rows whose label is in [low, high)."""
+    simd.keep_loops_rolled()
     width = values.shape[1]
     for i in range(len(labels)):
         label = pointer(labels)[i]

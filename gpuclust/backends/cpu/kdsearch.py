@@ -155,6 +155,7 @@ def _search_lanes(
 
     ``home`` is the position of the first query if the queries are the points, else -1.
     """
+    simd.keep_loops_rolled()
     d, k = tree.points.shape[1], out.squared.shape[1]
     first_leaf, mask = tree.boxes.shape[0] // 2, scratch.positions.size - 1
     boxes, ranges, stack = pointer(tree.boxes), pointer(label_ranges), pointer(scratch.stack)

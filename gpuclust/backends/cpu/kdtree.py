@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust.backends.cpu import simd
 from gpuclust.backends.cpu.pool import run_chunks
 from gpuclust.backends.cpu.simd import offset, pointer
 from gpuclust.jit import inline, kernel
@@ -103,6 +104,7 @@ def split_space(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def _leaf_ranges(values: Any, ranges: Any) -> None:
+    simd.keep_loops_rolled()
     n, d = values.shape
     rows, out = pointer(values), pointer(ranges)
     for start in range(0, n, LEAF):
