@@ -45,19 +45,23 @@ keep_neighbors(const double* __restrict__ squared, const int* __restrict__ indic
     }
 }
 
-// A block weights the entries of blockDim.y lists, one per thread. An absent entry gets `least`.
+// A block weights the entries of blockDim.y lists, one per thread. An absent entry gets 0.
 extern "C" __global__ void
 gaussian_weights(const double* __restrict__ squared, const int* __restrict__ indices,
                  const double* __restrict__ reach, const double* __restrict__ factor,
-                 float* __restrict__ weights, long long n, int k, int stride, double least) {
+                 float* __restrict__ weights, long long n, int k, int stride, double least,
+                 double power) {
     const long long row = thread_row();
     const int column = thread_lane();
     if (row >= n || column >= k) return;
     const int other = indices[row * stride + column];
     const double distance = squared[row * stride + column];
     double weight = 0;
-    if (other >= 0)
-        weight = fmax(exp(-distance / (reach[row] * reach[other])), least) *
-                 (factor[row] * factor[other]);
+    if (other >= 0) {
+        const double ratio = distance / (reach[row] * reach[other]);
+        // float32 is enough for the damping, and far quicker on consumer cards.
+        const float damping = power > 0 ? 3.0f / (2.0f + powf((float)ratio, (float)power)) : 1.0f;
+        weight = fmax(exp(-ratio) * damping, least) * (factor[row] * factor[other]);
+    }
     weights[row * k + column] = (float)weight;
 }

@@ -248,12 +248,18 @@ class Backend(Protocol):
     # Graphs
 
     def gaussian_weights(
-        self, neighbors: Neighbors, k: int, reach: Array, factor: Array, floor: float
+        self,
+        neighbors: Neighbors,
+        k: int,
+        reach: Array,
+        factor: Array,
+        floor: float,
+        power: float = 0.0,
     ) -> Array:
-        """float32 (n, k): ``max(exp(-squared_ij / (reach_i reach_j)), floor) factor_i factor_j``.
+        """float32 (n, k): ``max(exp(-r) 3 / (2 + r^power), floor) factor_i factor_j``.
 
-        Uses the first k columns. ``reach`` and ``factor`` are positive float64 (n,), and ``floor``
-        is positive. An entry with index -1 gets 0.
+        r is ``squared_ij / (reach_i reach_j)``, for the first k columns. ``reach`` and ``factor``
+        are positive float64 (n,), and ``floor`` is at least 1e-30. An entry with index -1 gets 0.
         """
 
     def symmetrize(self, indices: Array, weights: Array, one_way: float) -> Graph:

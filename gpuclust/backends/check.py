@@ -167,7 +167,9 @@ def _cases(real: str) -> dict[str, list[Case]]:
         ],
         "reverse_counts": [_direct("reverse_counts", lists, k - 1)],
         "keep_neighbors": [_direct("keep_neighbors", neighbors, lists[:, 0].copy(), few, k - 2)],
-        "gaussian_weights": [_direct("gaussian_weights", neighbors, k, positive, positive, 1e-8)],
+        "gaussian_weights": [
+            _direct("gaussian_weights", neighbors, k, positive, positive, 1e-8, 3.0)
+        ],
         "symmetrize": [partial(_symmetrize, lists, weights)],
         "is_symmetric": [partial(_is_symmetric, single)],
         "components": [_direct("components", mutual)],

@@ -190,10 +190,10 @@ class MChameleon(TreeClusterer):
         check_integer("max_subclusters", self.max_subclusters, 2, also=[None])
         check_integer("refine_steps", self.refine_steps, 0)
 
-    def _graph(self, vertices: Vertices, neighbors: Neighbors) -> Graph:
+    def _graph(self, vertices: Vertices, neighbors: Neighbors, dimension: float) -> Graph:
         if self.affinity not in _RECIPROCAL:
             return adaptive_graph(
-                vertices.backend, neighbors, self.n_neighbors, Adaptive(), vertices.mass
+                vertices.backend, neighbors, self.n_neighbors, Adaptive(), vertices.mass, dimension
             )
         n_mutual = self.n_mutual if self.affinity == "mutual" else None
         return reciprocal_graph(vertices.backend, neighbors, self.n_neighbors, n_mutual)
@@ -204,8 +204,8 @@ class MChameleon(TreeClusterer):
             if self.affinity == "precomputed":
                 model = self._given_model(prepared)
             else:
-                graph = self._graph(vertices, lists.neighbors)
                 dimension = intrinsic_dimension(backend, lists.neighbors)
+                graph = self._graph(vertices, lists.neighbors, dimension)
                 model = Model(vertices, graph, prepared.seed, lists.recall, dimension)
             if lists.width:
                 model = model._replace(spacing=neighbor_spacing(backend, lists.neighbors))

@@ -155,19 +155,21 @@ class NCNNSC(SpectralCutter):
             natural = read_natural(vertices, *lists, self.max_sup)
             noise, threshold = find_noise(vertices, natural, self.alpha, self.noise_rule)
             core = ~noise
+            dimension = graphs.intrinsic_dimension(backend, natural.neighbors)
             uncut = graphs.adaptive_weights(
-                backend, natural.neighbors, _COUNT_NEIGHBORS, _SHAPE, vertices.mass
+                backend, natural.neighbors, _COUNT_NEIGHBORS, _SHAPE, vertices.mass, dimension
             )
             kept, k = core_natural(vertices, natural, core, self.n_neighbors, self.max_sup)
             indices, sup, density = natural.neighbors.indices, natural.sup, natural.reverse_density
             del natural, lists  # the wide lists' distances make room for the copy
             indices, unit = indices[:, : uncut.shape[1]].copy(), vertices.unit
             cutting = NoiseCutting(core, sup, density * unit, threshold * unit, indices, uncut)
-            dimension = graphs.intrinsic_dimension(backend, kept)
         with progress.stage("graph"):
             if self.affinity == "adaptive":
                 k = min(k, max(self.n_neighbors, _COUNT_NEIGHBORS))  # more blurs small clusters
-                weights = graphs.adaptive_weights(backend, kept, k, _SHAPE, vertices.mass[core])
+                weights = graphs.adaptive_weights(
+                    backend, kept, k, _SHAPE, vertices.mass[core], dimension
+                )
                 listed = kept.indices
                 del kept  # and these distances make room for the graph
                 graph = graphs.weighted_graph(backend, listed, weights, _SHAPE.one_way)

@@ -170,7 +170,9 @@ class SpectralClustering(SpectralCutter):
             spacing = neighbor_spacing(backend, neighbors)
             if self.affinity in ("adaptive", "precomputed_nearest_neighbors"):
                 shape, indices = self._adaptive, neighbors.indices
-                weights = graphs.adaptive_weights(backend, neighbors, k, shape, vertices.mass)
+                weights = graphs.adaptive_weights(
+                    backend, neighbors, k, shape, vertices.mass, dimension
+                )
                 del lists, neighbors, nearest  # the graph takes the distances' memory
                 graph = graphs.weighted_graph(backend, indices, weights, shape.one_way)
             else:

@@ -19,15 +19,19 @@ EDGE_WEIGHTS = ("unit", "distance", "gaussian")
 LEAST_WEIGHT = 1e-30
 """Lighter edges are dropped: the reciprocal of a degree must fit float32."""
 
+FLAT_DIMENSIONS = 4
+"""Up to this many, distances show gaps plainly, and directions from the mean say little."""
+
 _JUMP = 1.3  # even along a line, the fourth neighbour is seldom this much further than the third
 _LEAST_FACTOR = 1e-4  # with the floor, this keeps adaptive weights far above LEAST_WEIGHT
 
 
 class Adaptive(NamedTuple):
-    """Constants of ``max(exp(-d^2 / (s_i s_j)), floor) p_i p_j``.
+    """Constants of ``max(exp(-r) 3 / (2 + r^q), floor) p_i p_j``, where r = d^2 / (s_i s_j).
 
-    p = density / (density + the median density) quietens sparse regions, where the density of a
-    vertex is its mass over s^2.
+    In many dimensions, a little further is far emptier: the volume grows as r^(dimension / 2). So
+    q rises with it, from 0 at `FLAT_DIMENSIONS`. p = density / (density + the median density)
+    quietens sparse regions, where the density of a vertex is its mass over s^2.
     """
 
     scale_share: float = 0.47  # s_i is the distance this far along the list: the 7th of 15
@@ -86,13 +90,13 @@ def _density(xp: Any, sparseness: Array, median: float, most: float) -> Array:
 
 
 def adaptive_weights(
-    backend: Backend, neighbors: Neighbors, k: int, shape: Adaptive, mass: Array | None = None
+    backend: Backend, neighbors: Neighbors, k: int, shape: Adaptive, mass: Array, dimension: float
 ) -> Array:
     """float32 weights of up to k neighbours: free of units, and aware of density and ``mass``."""
     xp, n, k = backend.xp, len(neighbors.indices), min(k, neighbors.indices.shape[1])
     if k == 0:
         return xp.empty((n, 0), np.float32)
-    weighted, length = mass is not None and float(mass.max()) > 1, round(shape.scale_share * k)
+    weighted, length = float(mass.max()) > 1, round(shape.scale_share * k)
     if weighted:  # the copies of a much repeated row are neighbours too
         length = min(length, max(round(length / typical_repeats(backend, mass)), 2))
     # In a very small set the list reaches into other clusters, so look less far along it.
@@ -106,7 +110,8 @@ def adaptive_weights(
     sample = backend.to_host(sparseness[::step])
     median = float(np.quantile(sample, 0.5, weights=weights, method="inverted_cdf")) or 1.0
     factor = backend.evaluate(_density, sparseness, median, shape.densest)
-    return backend.gaussian_weights(neighbors, k, scales, factor, shape.floor)
+    power = max(dimension - FLAT_DIMENSIONS, 0) / 2
+    return backend.gaussian_weights(neighbors, k, scales, factor, shape.floor, power)
 
 
 def weighted_graph(backend: Backend, indices: Array, weights: Array, one_way: float) -> Graph:
@@ -117,10 +122,10 @@ def weighted_graph(backend: Backend, indices: Array, weights: Array, one_way: fl
 
 
 def adaptive_graph(
-    backend: Backend, neighbors: Neighbors, k: int, shape: Adaptive, mass: Array | None = None
+    backend: Backend, neighbors: Neighbors, k: int, shape: Adaptive, mass: Array, dimension: float
 ) -> Graph:
     """The default graph, on the first k neighbours."""
-    weights = adaptive_weights(backend, neighbors, k, shape, mass)
+    weights = adaptive_weights(backend, neighbors, k, shape, mass, dimension)
     return weighted_graph(backend, neighbors.indices, weights, shape.one_way)
 
 

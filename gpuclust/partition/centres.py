@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from gpuclust.backends.base import Array, Graph, Neighbors
+from gpuclust.graph.affinity import FLAT_DIMENSIONS
 from gpuclust.neighbors.distinct import select_rows
 from gpuclust.neighbors.vertices import Vertices
 from gpuclust.partition import settings
@@ -62,8 +63,7 @@ def link_centres(
     Each leaf is linked to half as many others as a cluster of ``labels`` has on average.
     """
     cpu, graph, k = top.backend, top.graph, top.size // (int(labels.max()) + 1) // 2
-    # In up to four dimensions, clusters curve too much for directions to say anything.
-    strength = settings.current().centre_links * min(dimension / 2 - 2, 1)
+    strength = settings.current().centre_links * min((dimension - FLAT_DIMENSIONS) / 2, 1)
     if vertices.points is None or strength <= 0 or k < 2 or top.size > MOST_LEAVES:
         return None
     crossing = (cpu.row_sums(graph.indptr, graph.weights) - cpu.inner_weights(graph, labels)).sum()

@@ -110,6 +110,11 @@ def _best_rival(
     resolution, ranking = float(resolutions[division.last]), _ranking(tree, division)
     gentle = float(resolutions[: division.last + 1].min())
     if resolution == 0:  # the clusters are unions of components
+        if vertices.points is not None and (tree.crossing[: division.last] == 0).any():
+            apart = method._replace(rule=method.rule._replace(least=settings.current().prior))
+            other = over_levels(vertices, levels, apart)
+            found = divide(other.tree, _size_rules(other, count)[rule], count)
+            division = found if len(found.nodes) == count else division
         return spread_labels(cpu, top.graph, division.labels), 0.0
     linked = centres.link_centres(vertices, tree, top, division.labels, method.dimension)
     if linked is not None or (hierarchy.weight and top.size <= centres.MOST_LEAVES):

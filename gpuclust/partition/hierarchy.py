@@ -8,11 +8,18 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.backends.base import Array, Graph
 from gpuclust.graph.affinity import Adaptive, adaptive_graph, intrinsic_dimension
-from gpuclust.graph.components import SMALL_SHARE, least_cluster_mass, number_kept, relabel
+from gpuclust.graph.components import SMALL_SHARE, number_kept, relabel
 from gpuclust.limits import MAX_ROWS
 from gpuclust.neighbors.vertices import Vertices
 from gpuclust.partition import chance, grain, merging, objective, settings
-from gpuclust.partition.dendrogram import Tree, divide, grow_tree, hand_down, least_below
+from gpuclust.partition.dendrogram import (
+    Tree,
+    divide,
+    grow_tree,
+    hand_down,
+    least_below,
+    valid_merges,
+)
 from gpuclust.partition.levels import (
     Level,
     coarsen,
@@ -26,7 +33,8 @@ from gpuclust.partition.levels import (
 _LEAVES_PER_CLUSTER = 4  # with fewer, a cluster's seams are unknown
 _NOISY_LEAK = 0.1  # under this, few groups straddle a border
 _LEAST_PIECES = 5  # fewer flat pieces are shapes, such as the arms of a spiral
-_VIEW_NEIGHBORS = 15
+# A view has the usual local scale, but lists twice as long, which cross the gaps every way.
+_VIEW_NEIGHBORS, _VIEW_SHAPE = 30, Adaptive(scale_share=Adaptive().scale_share / 2)
 _POINTS_PER_CLUSTER = 8  # of a view; with fewer, the points themselves are the clusters
 _CURVE = 1.5  # the intrinsic dimension between a curve's and a plane's
 _NO_HOLE = 0.3  # a score that chance holes along a curve do not reach
@@ -74,8 +82,7 @@ class Hierarchy(NamedTuple):
         """
         tree, least, tuned = self.tree, self.method.min_cluster_size, settings.current()
         if least is not None:
-            least_mass = least_cluster_mass(self.vertices, 1, least)
-            return tree.masses[tree.children].min(axis=1) >= least_mass
+            return valid_merges(self.vertices, tree, count, least)
         smaller = tree.children[
             np.arange(tree.n_leaves - 1), tree.sizes[tree.children].argmin(axis=1)
         ]
@@ -237,8 +244,9 @@ def _view(hierarchy: Hierarchy) -> View | None:
         return None
     points, places = grain.coarse_points(vertices, tree, gap, method.dimension)
     lists = points.neighbors(_VIEW_NEIGHBORS, "auto")[0]
-    graph = adaptive_graph(points.backend, lists, _VIEW_NEIGHBORS, Adaptive(), points.mass)
     method = default_method(method.min_cluster_size, intrinsic_dimension(points.backend, lists))
+    shape = _VIEW_NEIGHBORS, _VIEW_SHAPE, points.mass, method.dimension
+    graph = adaptive_graph(points.backend, lists, *shape)
     coarse, most = _build(points, graph, method, None), len(points) // _POINTS_PER_CLUSTER
     found = coarse.scores()[:most].max(initial=0.0)
     if gap is None:  # neither a clearer gap than the view's nor a wide one is a chance hole

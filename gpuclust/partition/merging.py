@@ -13,7 +13,7 @@ import numpy as np
 
 from gpuclust import progress
 from gpuclust.backends.base import Contraction
-from gpuclust.jit import kernel
+from gpuclust.jit import helper, kernel
 
 CONDUCTANCE, RELATIVE, BISECTION = range(3)
 """The lesser group's conductance to the greater, over the greater's size to the power alpha;
@@ -34,6 +34,7 @@ class Similarity(NamedTuple):
 
     kind: int
     alpha: float
+    least: float = 0.0  # of a vertex's degree: under CONDUCTANCE, a lighter link is none
 
 
 class Merges(NamedTuple):
@@ -58,12 +59,15 @@ class _Lists(NamedTuple):
     n_edges: np.ndarray  # the fine edges behind it
 
 
-@kernel
+@helper
 def _similarity(
     rule: Similarity, totals: np.ndarray, a: int, b: int, weight: float, count: float
 ) -> float:
-    kind, alpha = rule
+    kind, alpha, least = rule
     if kind == CONDUCTANCE:
+        degree = min(totals[a, VOLUME] / totals[a, SIZE], totals[b, VOLUME] / totals[b, SIZE])
+        if weight < least * degree:
+            return -1.0
         lesser = min(totals[a, VOLUME], totals[b, VOLUME])
         return weight / lesser * min(totals[a, TILT], totals[b, TILT])
     column = INNER_WEIGHT if kind == RELATIVE else CUT_WEIGHT
@@ -81,7 +85,7 @@ def _similarity(
     return 2 * weight / (weight_a + weight_b) * closeness**alpha
 
 
-@kernel
+@helper
 def _coupling(totals: np.ndarray, a: int, b: int, count: float) -> float:
     """Equations 6 to 8."""
     size_a, size_b = totals[a, SIZE], totals[b, SIZE]
@@ -90,7 +94,7 @@ def _coupling(totals: np.ndarray, a: int, b: int, count: float) -> float:
     return count / (size_a * size_b * (density_a + density_b + 1))
 
 
-@kernel
+@helper
 def _walk(
     lists: _Lists, totals: np.ndarray, node: int, rule: Similarity
 ) -> tuple[float, float, int]:
@@ -130,7 +134,7 @@ def _walk(
     return greatest, coupling, work
 
 
-@kernel
+@helper
 def _rank(keys: np.ndarray, winners: np.ndarray, node: int, key: float) -> None:
     """Set a node's key in a tournament tree, whose place 1 holds the greatest."""
     place = node + len(keys) // 2
@@ -225,7 +229,7 @@ def merge_exactly(
     if rule.kind == CONDUCTANCE:
         totals[linked, TILT] = totals[linked, SIZE] ** -rule.alpha
     keys, winners = np.full(4 * n_leaves, -1.0), np.zeros(4 * n_leaves, np.int64)
-    rule = Similarity(rule.kind, float(rule.alpha))
+    rule = Similarity(rule.kind, float(rule.alpha), float(rule.least))
     n_ranked, n_nodes, coupling = 0, n_leaves, 0.0
     n_bisected = 0
     while n_ranked < n_nodes or keys[1] >= 0:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust.graph.components import SMALL_SHARE
 from gpuclust.partition import settings
 from gpuclust.partition.dendrogram import Tree, hand_down, least_below
 from gpuclust.partition.levels import CLIQUE
@@ -69,11 +70,10 @@ def conductances(
     seams = np.append(
         np.full(n_leaves, np.inf), merge_resolutions(tree, prior[tree.children[:, 0]])
     )
-    if valid is not None:  # a component that the user's least size refuses weakens no cluster
-        apart = (tree.crossing == 0) & (
-            tree.sizes[tree.children].min(axis=1) >= tuned.separate_size
-        )
-        seams[n_leaves:][apart & ~valid] = np.inf
+    if valid is not None:  # a crumb that is set aside weakens no cluster that it hangs from
+        lesser, greater = np.sort(tree.sizes[tree.children], axis=1).T
+        crumb = (lesser < SMALL_SHARE * greater) | (tree.crossing == 0)
+        seams[n_leaves:][crumb & ~valid] = np.inf
     inner = least_below(tree.children, seams) * shares / 2
     if cohesion is not None:
         inner[:n_leaves] = np.maximum(cohesion, tuned.prior / tree.sizes[:n_leaves])

@@ -146,16 +146,18 @@ def test_keep_neighbors(backend, n, width, k, spare):
 
 
 @pytest.mark.parametrize(("n", "width", "k"), LISTS)
-def test_gaussian_weights(backend, n, width, k):
+@pytest.mark.parametrize("power", [0.0, 0.3, 48.0])
+def test_gaussian_weights(backend, n, width, k, power):
     rng = np.random.default_rng(n)
     lists = random_lists(n, width)
     squared = np.where(lists < 0, np.inf, rng.uniform(0, 9, lists.shape))
     reach, factor = rng.uniform(0.3, 2, (2, n))
     to = lists[:, :k]
-    expected = np.maximum(np.exp(-squared[:, :k] / reach[:, None] / reach[to]), 1e-8)
+    ratios = squared[:, :k] / reach[:, None] / reach[to]
+    expected = np.maximum(np.exp(-ratios) * 3 / (2 + ratios**power), 1e-8)
     expected *= factor[:, None] * factor[to] * (to >= 0)
-    weights = call(backend, "gaussian_weights", Neighbors(squared, lists), k, reach, factor, 1e-8)
-    assert_close(weights, expected, np.float32, 3e-6 * expected)
+    given = Neighbors(squared, lists), k, reach, factor, 1e-8, power
+    assert_close(call(backend, "gaussian_weights", *given), expected, np.float32, 5e-6 * expected)
 
 
 def test_subnormal_rows_survive_the_map(backend):

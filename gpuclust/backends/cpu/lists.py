@@ -57,32 +57,40 @@ def keep_neighbors(neighbors: Neighbors, kept: Array, numbers: Array, k: int) ->
 
 
 @kernel
-def _log_weights(
-    start: int, stop: int, squared: Array, indices: Array, terms: Array, least: float, out: Array
+def _weight_terms(
+    start: int, squared: Array, indices: Array, terms: Array, exponents: Array, products: Array
 ) -> None:
-    """``terms`` holds each vertex's inverse reach and the log of its factor."""
+    """For the rows from ``start``. ``terms`` holds each vertex's inverse reach and its factor."""
     simd.keep_loops_rolled()
-    k, stride, pairs = out.shape[1], indices.shape[1], pointer(terms)
-    for i in range(start, stop):
+    k, stride, pairs = exponents.shape[1], indices.shape[1], pointer(terms)
+    for row in range(len(exponents)):
+        own, entry = simd.offset(pairs, 2 * (start + row)), (start + row) * stride
         for c in range(k):
-            j = pointer(indices)[i * stride + c]
+            j = pointer(indices)[entry + c]
             other = simd.offset(pairs, 2 * j if j >= 0 else 0)
-            exponent = -pointer(squared)[i * stride + c] * pairs[2 * i] * other[0]
-            exponent = (least if least > exponent else exponent) + (pairs[2 * i + 1] + other[1])
-            pointer(out)[i * k + c] = exponent if j >= 0 else -np.inf
+            exponent = -pointer(squared)[entry + c] * own[0] * other[0]
+            # Lower still, the float32 exponential would be subnormal, which is slow.
+            pointer(exponents)[row * k + c] = exponent if exponent > -80.0 else -80.0
+            pointer(products)[row * k + c] = own[1] * other[1] if j >= 0 else 0.0
 
 
 def gaussian_weights(
-    neighbors: Neighbors, k: int, reach: Array, factor: Array, floor: float
+    neighbors: Neighbors, k: int, reach: Array, factor: Array, floor: float, power: float = 0.0
 ) -> Array:
-    out = np.empty((len(reach), k), np.float32)
-    terms = np.empty((len(reach), 2))
+    out, terms = np.empty((len(reach), k), np.float32), np.empty((len(reach), 2))
     np.divide(1, reach, out=terms[:, 0])
-    np.log(factor, out=terms[:, 1])
+    terms[:, 1] = factor
 
-    def weigh(start: int, stop: int) -> None:
-        _log_weights(start, stop, *neighbors, terms, np.log(floor), out)
-        np.exp(out[start:stop], out=out[start:stop])  # NumPy's is vectorised; Numba's is not
+    def weigh(start: int, stop: int) -> None:  # NumPy's functions are vectorised; Numba's are not
+        weights, products = out[start:stop], np.empty((stop - start, k), np.float32)
+        _weight_terms(start, *neighbors, terms, weights, products)
+        with np.errstate(over="ignore", under="ignore"):
+            damping = 3 / (2 + (-weights) ** np.float32(power)) if power else None
+            np.exp(weights, out=weights)
+            if damping is not None:
+                weights *= damping
+        np.maximum(weights, np.float32(floor), out=weights)
+        weights *= products
 
     run_chunks(weigh, len(out), max(1, _CHUNK_ENTRIES // max(k, 1)))
     return out

@@ -34,11 +34,11 @@ def keep_neighbors(neighbors: Neighbors, kept: Array, numbers: Array, k: int) ->
 
 
 def gaussian_weights(
-    neighbors: Neighbors, k: int, reach: Array, factor: Array, floor: float
+    neighbors: Neighbors, k: int, reach: Array, factor: Array, floor: float, power: float = 0.0
 ) -> Array:
     n, stride = neighbors.indices.shape
     weights = cupy.empty((n, k), cupy.float32)
-    args = (*neighbors, reach, factor, weights, n, k, stride, float(floor))
+    args = (*neighbors, reach, factor, weights, n, k, stride, float(floor), float(power))
     launch("neighbor_lists", "gaussian_weights", *per_lane(n, k), *args)
     return weights
 
