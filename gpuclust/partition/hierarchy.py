@@ -89,9 +89,12 @@ class Hierarchy(NamedTuple):
         inner, outer = objective.conductances(tree, self._cohesion)
         # Volume counts too: a background of noise has many vertices, but little weight.
         shares = np.sqrt(tree.sizes / tree.sizes[-1] * tree.volumes / (tree.volumes[-1] or 1.0))
-        firmest = -least_below(tree.children, -inner * tree.sizes) / tree.sizes  # of its parts
-        counts = (shares >= SMALL_SHARE / count) | (firmest > tuned.clear_gap / 3 * outer)
-        counts &= tree.sizes >= tuned.least_size
+        bar = tuned.clear_gap / 3 * outer
+        # Two small clusters may share a weak seam, so a branch is as firm as its best clear part.
+        firmest = -least_below(tree.children, -inner * tree.sizes * (inner > bar)) / tree.sizes
+        counts = ((shares >= SMALL_SHARE / count) | (firmest > bar)) & (
+            tree.sizes >= tuned.least_size
+        )
         aside = np.full(len(counts), -1)
         aside[smaller[~counts[smaller]]] = 1
         return hand_down(tree.children, aside)[smaller] < 0

@@ -18,7 +18,7 @@ from gpuclust.partition.levels import CLIQUE
 
 MOST_LEVELS = 6
 
-_LEVEL_RATIO = 1.7  # six counts this far apart span more than a factor of ten
+_LEVEL_RATIO = 2**0.5  # so the count at least doubles from any level to the next but one
 _FULL_EXCESS = 0.15  # real embeddings exceed the margin by about this much
 
 
