@@ -97,6 +97,22 @@ def _ranking(tree: Tree, division: Division) -> float:
     return float(np.sqrt(last * max(last, others.min() if len(others) else last)))
 
 
+def _by_distance(hierarchy: Hierarchy, division: Division, rule: int) -> Division:
+    """Where components must be joined, pieces that a fraction of an edge links are apart too.
+
+    Otherwise a chain of large pieces, as UMAP draws them, stays whole while small ones are joined.
+    """
+    vertices, levels, tree, method, *_ = hierarchy
+    count = len(division.nodes)
+    joined = _size_rules(hierarchy, count)[rule] & (tree.crossing == 0)
+    if vertices.points is None or not joined[: division.last].any():
+        return division
+    strict = method.rule._replace(least=settings.current().prior)
+    other = over_levels(vertices, levels, method._replace(rule=strict))
+    found = divide(other.tree, _size_rules(other, count)[rule], count)
+    return found if len(found.nodes) == count else division
+
+
 def _best_rival(
     hierarchy: Hierarchy, division: Division, rule: int, propose: Proposer | None
 ) -> tuple[np.ndarray, float]:
@@ -110,12 +126,7 @@ def _best_rival(
     resolution, ranking = float(resolutions[division.last]), _ranking(tree, division)
     gentle = float(resolutions[: division.last + 1].min())
     if resolution == 0:  # the clusters are unions of components
-        if vertices.points is not None and (tree.crossing[: division.last] == 0).any():
-            apart = method._replace(rule=method.rule._replace(least=settings.current().prior))
-            other = over_levels(vertices, levels, apart)
-            found = divide(other.tree, _size_rules(other, count)[rule], count)
-            division = found if len(found.nodes) == count else division
-        return spread_labels(cpu, top.graph, division.labels), 0.0
+        return spread_labels(cpu, top.graph, _by_distance(hierarchy, division, rule).labels), 0.0
     linked = centres.link_centres(vertices, tree, top, division.labels, method.dimension)
     if linked is not None or (hierarchy.weight and top.size <= centres.MOST_LEAVES):
         # With no links to add, the other tree is the modularity's own, which favours even sizes.

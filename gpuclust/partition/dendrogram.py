@@ -89,7 +89,7 @@ def _join_components(
     for _ in range(n_nodes.bit_length()):
         top = top[top]
     nodes, component = np.unique(top[:n_leaves], return_inverse=True)
-    totals[nodes, merging.INNER_WEIGHT] = totals[nodes, merging.VOLUME]
+    totals[nodes, merging.INNER_WEIGHT] = totals[nodes, merging.VOLUME]  # nothing leaves them
     labels = relabel(vertices.backend, subclusters, vertices.backend.to_device(component))
     links = link_groups(vertices, labels, len(nodes))
     forest, children = DisjointSet(range(len(nodes))), []

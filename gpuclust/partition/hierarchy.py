@@ -86,9 +86,11 @@ class Hierarchy(NamedTuple):
         smaller = tree.children[
             np.arange(tree.n_leaves - 1), tree.sizes[tree.children].argmin(axis=1)
         ]
-        inner, outer = objective.conductances(tree, self._cohesion)
-        # Volume counts too: a background of noise has many vertices, but little weight.
-        shares = np.sqrt(tree.sizes / tree.sizes[-1] * tree.volumes / (tree.volumes[-1] or 1.0))
+        rows, weight = tree.sizes / tree.sizes[-1], tree.volumes / (tree.volumes[-1] or 1.0)
+        # A background of noise has many vertices but little weight, and its clumps are chance's.
+        shares = np.sqrt(np.maximum(rows, tree.masses / tree.masses[-1]) * weight)
+        crowding = self._crowding * (weight < SMALL_SHARE**2 * rows)
+        inner, outer = objective.conductances(tree, self._cohesion, crowding)
         bar = tuned.clear_gap / 3 * outer
         # Two small clusters may share a weak seam, so a branch is as firm as its best clear part.
         firmest = -least_below(tree.children, -inner * tree.sizes * (inner > bar)) / tree.sizes
@@ -108,15 +110,18 @@ class Hierarchy(NamedTuple):
     def _cohesion(self) -> np.ndarray | None:
         return self.levels[-1].backend.to_host(self.levels[-1].cohesion) if self.levels else None
 
+    @property
+    def _crowding(self) -> float:
+        """Chance makes tight clumps only of distinct points, and less so in more dimensions."""
+        if self.vertices.points is None:
+            return 1.0
+        spread = self.vertices.repeats * max(self.method.dimension / 2, 1)
+        return settings.current().crowding / spread
+
     def path(self, valid: np.ndarray | None = None) -> objective.Path:
         """What the objective needs of each count, along the ``valid`` merges."""
-        # Chance makes tight clumps only of distinct points, and less so in more dimensions.
-        crowding = settings.current().crowding / self.vertices.repeats
-        crowding /= max(self.method.dimension / 2, 1)
-        crowding = 1.0 if self.vertices.points is None else crowding
-        return objective.trace(
-            self.tree, self._cohesion, crowding, self.valid if valid is None else valid
-        )
+        valid = self.valid if valid is None else valid
+        return objective.trace(self.tree, self._cohesion, self._crowding, valid)
 
     def scores(self, valid: np.ndarray | None = None) -> np.ndarray:
         """The score of each count from 1."""
@@ -222,6 +227,7 @@ def _grain(hierarchy: Hierarchy, scores: np.ndarray) -> tuple[int, float | None]
     assert vertices.points is not None
     # Pieces that fill all columns can be flat only by being points, which no edge of weight leaves.
     thin = (hierarchy.path().leak < 1e-4) | (method.dimension < vertices.points.shape[1] - 0.3)
+    thin |= vertices.total_weight != len(vertices)  # a lattice seems to fill them, but rows repeat
     count, floor = _LEAST_PIECES, -np.inf if method.dimension < _CURVE else 0.0
     while count <= len(scores):
         count += int(scores[count - 1 :].argmax())

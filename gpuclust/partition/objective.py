@@ -56,11 +56,15 @@ def merge_resolutions(tree: Tree, prior: np.ndarray | float = 0.0) -> np.ndarray
 
 
 def conductances(
-    tree: Tree, cohesion: np.ndarray | None, valid: np.ndarray | None = None
+    tree: Tree,
+    cohesion: np.ndarray | None,
+    crowding: np.ndarray | float,
+    valid: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Per node, the conductance of its weakest seam, and an upper bound on that of its border.
 
-    ``cohesion`` is the first of these for the leaves, if it is known.
+    ``cohesion`` is the first of these for the leaves, if it is known. No node is clearer than its
+    size over ``crowding``, unless next to nothing leaves it.
     """
     tuned, n_leaves, total = settings.current(), tree.n_leaves, tree.volumes[-1] or 1.0
     shares = np.clip(tree.volumes / total, 1e-150, 1 - 1e-12)
@@ -80,14 +84,12 @@ def conductances(
     inner = np.clip(inner, 1e-12, CLIQUE)
     seen = tree.boundaries / total / (shares * (1 - shares))
     unseen = prior * (1 / tree.sizes + 1 / np.maximum(tree.sizes[-1] - tree.sizes, 1))
-    return inner, (np.sqrt(seen) + np.sqrt(unseen)) ** 2  # as for a Poisson count
+    outer = (np.sqrt(seen) + np.sqrt(unseen)) ** 2  # as for a Poisson count
+    return inner, outer + np.minimum(inner * crowding / tree.sizes, tuned.clear_gap * outer)
 
 
 def trace(tree: Tree, cohesion: np.ndarray | None, crowding: float, valid: np.ndarray) -> Path:
-    """The `Path` of the ``valid`` merges. At each step two clusters' terms replace one's.
-
-    No cluster is clearer than its size over ``crowding``, unless next to nothing leaves it.
-    """
+    """The `Path` of the ``valid`` merges. At each step two clusters' terms replace one's."""
     undone, root = np.flatnonzero(valid)[::-1], len(tree.sizes) - 1
     sides, parents = tree.children[undone], np.full(root + 1, -1)
     parents[sides], parents[root] = sides, root
@@ -97,9 +99,8 @@ def trace(tree: Tree, cohesion: np.ndarray | None, crowding: float, valid: np.nd
         return terms[root] + np.append(0.0, np.cumsum(terms[sides].sum(axis=1) - terms[parents]))
 
     total, power = tree.volumes[-1] or 1.0, settings.current().weakest
-    inner, outer = conductances(tree, cohesion, valid)
-    clear = settings.current().clear_gap
-    outer += inner / clear + np.minimum(inner * crowding / tree.sizes, clear * outer)
+    inner, outer = conductances(tree, cohesion, crowding, valid)
+    outer += inner / settings.current().clear_gap
     shares, own = tree.sizes / tree.sizes[-1], 1 / max(tree.sizes[-1], 2)  # none pairs with itself
     counted = sums(shares)  # all but the branches that are set aside
     mean_inner = np.maximum(sums(shares * inner**-power) / counted, 1.0) ** (-1 / power)

@@ -22,10 +22,10 @@ def unit_groups(sizes, n_groups, columns, seed=0):
     return X / np.linalg.norm(X, axis=1, keepdims=True), y
 
 
-def in_uniform_noise():
+def in_uniform_noise(n=500, seed=1):
     X, y = blobs([(0, 0), (15, 0), (0, 15), (15, 15), (30, 7)], 900, 1.0)
-    noise = np.random.default_rng(1).uniform((-7, -7), (37, 22), (500, 2))
-    return np.vstack([X, noise]), np.append(y, [-1] * 500)
+    noise = np.random.default_rng(seed).uniform((-7, -7), (37, 22), (n, 2))
+    return np.vstack([X, noise]), np.append(y, [-1] * n)
 
 
 def rings(n, radii, noise, seed=0):
@@ -44,6 +44,7 @@ CLUSTERED = {
     "three of seven": lambda: blobs([(0, 0), (100, 0), (0, 100)], 7, 1.0),
     "ten of seven": lambda: blobs(40 * np.array(lattice(2, 5)), 7, 1.0),
     "in noise": in_uniform_noise,
+    "in more noise": lambda: in_uniform_noise(650, 3),
     "two touch and one is far": lambda: blobs([(0, 0), (5.5, 0), (40, 0)], 5000, 1.0),
     "two thin rings": lambda: rings(4000, [1, 1.5], 0.0),
 }
@@ -81,6 +82,38 @@ def test_noise_of_any_width_is_one_cluster(estimator, columns):
 def test_topics_and_moons_at_ten_thousand_rows(estimator):
     for X, y in workloads.topics(10_000), workloads.moons(10_000):
         assert ari(y, estimator().fit_predict(X)) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_topics_beat_their_families_by_more_than_rounding_can_undo(seed):
+    scores = SpectralClustering().fit(workloads.topics(10_000, seed=seed)[0]).cluster_count_scores_
+    assert max(scores.values()) > max(scores[count] for count in range(1, 130)) + 0.1
+
+
+@on_graphs
+@pytest.mark.parametrize("seed", range(4))
+def test_a_far_group_shorter_than_a_list_is_a_cluster(estimator, seed):
+    X, y = unit_groups([1900, 700, 270, 100, 37, 14], 6, 32, seed)
+    model = estimator().fit(X)
+    assert model.n_clusters_ == 6 and ari(y, model.labels_) > 0.995
+
+
+@on_graphs
+def test_far_crumbs_leave_the_gap_of_their_clusters(estimator):
+    X, y = blobs(8 * np.eye(2, 10), 500, 1.0)
+    crumbs = blobs(-20 * np.eye(6, 10) + 8 * np.eye(2, 10)[[0, 1] * 3], 3, 0.01)[0]
+    alone, beside = estimator().fit(X), estimator().fit(np.vstack([X, crumbs]))
+    assert beside.n_clusters_ == 2 and ari(y, beside.labels_[: len(y)]) > 0.95
+    assert beside.cluster_count_scores_[2] > alone.cluster_count_scores_[2] - 0.2
+
+
+@on_graphs
+def test_a_faint_bridge_is_cut_before_far_components_are_joined(estimator):
+    centres = [(0, 0), (12, 0), *((x, y) for x in (-9, 21) for y in (0, 1.5))]
+    X, y = blobs(centres, [600, 600, 40, 40, 40, 40], 0.1)
+    bridge = np.array([(4.0, 0), (6.0, 0), (8.0, 0)])
+    labels = estimator(4).fit_predict(np.vstack([X, bridge]))[: len(y)]
+    assert same_partition(labels, np.array([0, 1, 2, 2, 3, 3])[y])
 
 
 @choosing
@@ -169,9 +202,10 @@ def test_two_communities_in_a_graph_too_small_to_coarsen(estimator):
     assert ari(y, estimator(affinity="precomputed").fit_predict(graph)) > 0.95
 
 
-def test_small_groups_that_join_each_other_first_still_count():
+@on_graphs
+def test_small_groups_that_join_each_other_first_still_count(estimator):
     X, y = unit_groups([4000, 1000, 500, 100, 40, 20, 12], 7, 128, 5)
-    assert same_partition(SpectralClustering().fit_predict(X), y)
+    assert same_partition(estimator().fit_predict(X), y)
 
 
 @on_graphs

@@ -56,12 +56,23 @@ def test_one_rounded_blob_is_one_cluster(estimator):
     assert estimator().fit(X).n_clusters_ == 1
 
 
+def answers(n, seed):
+    y = np.arange(n) % 3
+    X = np.random.default_rng(seed).normal(1.5 + 1.5 * y[:, None], 0.5, (n, 5))
+    return X.round().clip(1, 5), y
+
+
 @choosing
 @pytest.mark.parametrize("n", [5000, 500_000])
 def test_answers_from_one_to_five(estimator, n):
-    y = np.arange(n) % 3
-    X = np.random.default_rng(0).normal(1.5 + 1.5 * y[:, None], 0.5, (n, 5)).round().clip(1, 5)
+    X, y = answers(n, 0)
     assert_found(estimator().fit(X), y, 0.95)
+
+
+@pytest.mark.parametrize("seed", range(1, 9))
+def test_answers_under_a_metric_that_skews_their_lattice(seed):
+    X, y = answers(50_000, seed)
+    assert_found(MDLSC().fit(X), y, 0.95)
 
 
 @choosing
