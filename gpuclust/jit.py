@@ -35,16 +35,19 @@ class _OptionalCache(FunctionCache):
 @contextmanager
 def _without_collection() -> Iterator[None]:
     """Compiling makes so many objects that collecting would walk the whole heap again and again."""
-    was_enabled = gc.isenabled()
+    if not gc.isenabled():  # another thread may have paused it, and be about to resume it
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()
 
 
 def _compile(function: F, **options: Any) -> F:
+    if numba.config.DISABLE_JIT:  # as under coverage tools, where importing must still work
+        return function
     options["no_cfunc_wrapper"] = True  # no kernel is passed to another as a value
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     dispatcher.compile = _without_collection()(dispatcher.compile)
