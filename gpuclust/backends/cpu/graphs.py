@@ -132,12 +132,12 @@ def _mix(bits: Array) -> Array:
 @kernel
 def _sum_skews(start: int, stop: int, indptr: Array, indices: Array, bits: Array) -> int:
     simd.keep_loops_rolled()
-    total = 0
+    total: Array = np.uint64(0)  # signed overflow is undefined in Numba
     for i in range(start, stop):
         for e in range(indptr[i], indptr[i + 1]):
             j: Array = np.int64(simd.pointer(indices)[e])
             pair = _mix(np.uint64(min(i, j) << 32 | max(i, j)))
-            total += np.int64(_mix(pair + simd.pointer(bits)[e])) * np.sign(j - i)
+            total += _mix(pair + simd.pointer(bits)[e]) * np.uint64(np.sign(j - i))
     return total
 
 
