@@ -3,7 +3,9 @@
 // variant: REAL=float TENSOR=1 STAGES=4
 // variant: REAL=double TENSOR=1 STAGES=4
 // variant: REAL=float TENSOR=1 STAGES=2
+// variant: REAL=double TENSOR=1 STAGES=2
 // variant: REAL=float TENSOR=1 STAGES=1
+// variant: REAL=double TENSOR=1 STAGES=1
 // variant: REAL=float TENSOR=1 STAGES=0
 // variant: REAL=double TENSOR=1 STAGES=0
 // variant: REAL=float TENSOR=0 STAGES=0

@@ -17,8 +17,8 @@ struct Tally {
 };
 
 // A block writes, for each of BLOCK_ROWS vertices, the (weight, count) that stays in its group,
-// and its number of upward edges.
-extern "C" __global__ void __launch_bounds__(ROW_THREADS)
+// and its number of upward edges. With no least number of blocks, sm_120 spills to fit six.
+extern "C" __global__ void __launch_bounds__(ROW_THREADS, 4)
 tally_edges(const long long* __restrict__ indptr, long long n, const int* __restrict__ indices,
             const REAL* __restrict__ weights, const double* __restrict__ counts,
             const int* __restrict__ labels, double* __restrict__ inner, int* __restrict__ upward) {

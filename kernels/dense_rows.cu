@@ -132,6 +132,7 @@ __device__ __forceinline__ void sum_tile(Out* __restrict__ out, long long n_rows
             }
         }
         __syncthreads();
+#pragma unroll 2  // more spills on sm_86 to sm_89
         for (int k = 0; k < terms; ++k) {
 #pragma unroll
             for (int i = 0; i < 4; ++i)

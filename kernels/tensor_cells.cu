@@ -3,7 +3,9 @@
 // variant: REAL=float STAGES=4
 // variant: REAL=double STAGES=4
 // variant: REAL=float STAGES=2
+// variant: REAL=double STAGES=2
 // variant: REAL=float STAGES=1
+// variant: REAL=double STAGES=1
 #include "wide_filter.cuh"
 
 // The nearest float16 to a clamped value; its square is added to `sum`.

@@ -50,6 +50,11 @@ def pytest_addoption(parser):
         help="give each GPU array its own allocation, so that compute-sanitizer sees its ends",
     )
     parser.addoption(
+        "--every-variant",
+        action="store_true",
+        help="compile every variant of every kernel for each architecture that NVRTC knows",
+    )
+    parser.addoption(
         "--skip-missing",
         action="store_true",
         help="skip tests that import a package that is not installed, for machines with no network",

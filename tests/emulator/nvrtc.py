@@ -34,6 +34,11 @@ def variants(source):
     return [dict(re.findall(r"(\w+)=(.*?)(?=\s+\w+=|\s*$)", line)) for line in lines] or [{}]
 
 
+def every_architecture():
+    """All that this NVRTC knows and the backend accepts."""
+    return [each for each in nvrtc.getSupportedArchs() if each >= ARCHITECTURES[0]]
+
+
 def describe():
     """The compiler and its version."""
     return "NVRTC {}.{}".format(*nvrtc.getVersion())

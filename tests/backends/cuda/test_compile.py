@@ -4,17 +4,34 @@ import pytest
 
 from gpuclust.backends.cuda.source import load, signature
 from tests.emulator import sass
-from tests.emulator.nvrtc import ARCHITECTURES, SOURCES, assemble, resources, variants
+from tests.emulator.nvrtc import (
+    ARCHITECTURES,
+    SOURCES,
+    assemble,
+    every_architecture,
+    resources,
+    variants,
+)
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-@pytest.mark.parametrize("source", SOURCES)
-def test_kernels_fit_in_registers(source, architecture):
+def pytest_generate_tests(metafunc):
+    if "architecture" in metafunc.fixturenames:
+        in_full = metafunc.config.getoption("--every-variant")
+        metafunc.parametrize("architecture", every_architecture() if in_full else ARCHITECTURES)
+
+
+def usual_variants(source, architecture):
     """Every variant for an H100, the float32 ones for the ends of the range, else the first."""
     stages = ("0", {75: "1", 120: "2"}.get(architecture, "4"))  # those that the card launches
     listed = [defines for defines in variants(source) if defines.get("STAGES", "0") in stages]
     single = [defines for defines in listed if defines.get("REAL") != "double"]
-    for defines in {90: listed, 75: single, 120: single}.get(architecture, listed[:1]):
+    return {90: listed, 75: single, 120: single}.get(architecture, listed[:1])
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_kernels_fit_in_registers(pytestconfig, source, architecture):
+    in_full = pytestconfig.getoption("--every-variant")
+    for defines in variants(source) if in_full else usual_variants(source, architecture):
         text = load(source, defines)
         report = resources(text, architecture)
         assert report, "the file has no kernel"
