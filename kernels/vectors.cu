@@ -16,6 +16,12 @@ extern "C" __global__ void count_labels(const int* __restrict__ labels, int* cou
     if (label >= 0 && threadIdx.x % 32 == __ffs(peers) - 1) atomicAdd(counts + label, __popc(peers));
 }
 
+extern "C" __global__ void
+mark_last_of_runs(const int* __restrict__ labels, bool* __restrict__ last, long long n) {
+    const long long i = thread_number();
+    if (i < n) last[i] = labels[i] != labels[i + 1];
+}
+
 constexpr int SCAN_THREADS = 256, SCAN_ITEMS = 8;  // of a thread, in one round
 
 // The sum of the values of the block's earlier threads, and in `total` that of all.

@@ -70,7 +70,9 @@ class Vertices:
 
     @cached_property
     def _at_position(self) -> Array:
-        return self._by_rank[self.cells.order]
+        """The vertex at each position of the cells, and then -1, so that -1 stays none."""
+        xp = self.backend.xp
+        return xp.concatenate([self._by_rank[self.cells.order], xp.full(1, -1, np.int32)])
 
     @cached_property
     def typical_mass(self) -> float:
@@ -108,14 +110,13 @@ class Vertices:
         with progress.stage("search"):
             found, recall = find_neighbors(self.backend, self.cells, k, search=search)
             if self.cells.points is not self.points:
-                position = invert_order(self.backend, self._at_position)
+                position = invert_order(self.backend, self._at_position[:-1])
                 found = Neighbors(*(self.backend.take_rows(part, position) for part in found))
                 found = self._by_vertex(found)
             return found, recall
 
     def _by_vertex(self, found: Neighbors) -> Neighbors:
-        vertices = self.backend.xp.where(found.indices < 0, -1, self._at_position[found.indices])
-        return Neighbors(found.squared, vertices.astype(np.int32, copy=False))
+        return Neighbors(found.squared, self._at_position[found.indices])
 
     def nearest(
         self,
@@ -130,7 +131,7 @@ class Vertices:
         """
         backend, cells, allowed = self.backend, self.cells, None
         if groups is not None and query_groups is not None:
-            groups, first = groups[self._at_position], query_groups[:1]
+            groups, first = groups[self._at_position[:-1]], query_groups[:1]
             if cells.tree is None or not len(first) or masks.some(query_groups != first):
                 found = search_exactly(backend, cells, k, queries, groups, query_groups)
                 return self._by_vertex(found)

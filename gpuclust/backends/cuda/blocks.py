@@ -125,7 +125,7 @@ def segment_sums(
     slabs, height = _slabs(n, across, rows * max(16, 2 * n_groups))
     sums = cupy.empty((slabs, n_groups, width))
     launch(
-        "segment_sums",
+        "few_sums",
         "sum_few_groups",
         (slabs, across),
         (lanes, rows),

@@ -11,6 +11,8 @@ import cupy
 from gpuclust import progress
 from gpuclust.backends.base import Array, Neighbors
 from gpuclust.backends.cuda.device import synchronize, to_host
+from gpuclust.backends.cuda.grids import per_thread
+from gpuclust.backends.cuda.launch import launch
 from gpuclust.backends.cuda.vectors import offsets_of
 
 _RESIDENT_WARPS = 32  # of a search, on one multiprocessor, at the most
@@ -33,8 +35,10 @@ class Request(NamedTuple):
         """The kernels' ``groups``, ``runs`` and ``query_groups``."""
         if self.groups is None:
             return None, None, None
-        runs = offsets_of(self.groups[1:] != self.groups[:-1], cupy.int32)
-        return self.groups, runs, self.query_groups
+        # CuPy's own comparison would compile in the first fit that sets a vertex aside.
+        last = cupy.empty(max(len(self.groups) - 1, 0), bool)
+        launch("vectors", "mark_last_of_runs", *per_thread(len(last)), self.groups, last, len(last))
+        return self.groups, offsets_of(last, cupy.int32), self.query_groups
 
 
 def empty_lists(n_queries: int, k: int) -> Neighbors:
