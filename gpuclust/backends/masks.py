@@ -8,8 +8,6 @@ import numpy as np
 
 from gpuclust.backends.base import Array
 
-_MOST_VALUES = 2**30  # from 2^31 on, CuPy compiles its least and greatest too
-
 
 def every(mask: Array) -> bool:
     """``mask.all()``."""
@@ -28,9 +26,12 @@ def count(mask: Array) -> int:
     return int(mask.ravel().astype(np.int64).sum())
 
 
-def extremes(values: Array) -> tuple[float, float]:
-    """The least and the greatest of some values: both NaN if any is, and 0 if there are none."""
+def extremes(values: Array, at_once: int = 2**30) -> tuple[float, float]:
+    """The least and the greatest of some values: both NaN if any is, and 0 if there are none.
+
+    From 2^31 values at once, CuPy would compile these reductions too.
+    """
     flat = values.ravel()
-    parts = (flat[start : start + _MOST_VALUES] for start in range(0, flat.size, _MOST_VALUES))
+    parts = (flat[start : start + at_once] for start in range(0, flat.size, at_once))
     found = [(float(part.min()), float(part.max())) for part in parts] or [(0.0, 0.0)]
     return float(np.min(found)), float(np.max(found))

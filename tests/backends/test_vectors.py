@@ -22,10 +22,10 @@ def test_count_labels(backend, n, n_groups):
 
 
 @pytest.mark.parametrize("last", [-np.inf, -1, 3, 99, np.nan])
-def test_extremes_are_taken_a_part_at_a_time(backend, monkeypatch, last):
-    monkeypatch.setattr(masks, "_MOST_VALUES", 4)
+def test_extremes_are_taken_a_part_at_a_time(backend, last):
     values = np.append(np.arange(8.0), last).reshape(3, 3)
-    np.testing.assert_equal(masks.extremes(backend.to_device(values)), (values.min(), values.max()))
+    found = masks.extremes(backend.to_device(values), at_once=4)
+    np.testing.assert_equal(found, (values.min(), values.max()))
     assert masks.extremes(backend.to_device(values[:0])) == (0, 0)
 
 

@@ -1,5 +1,6 @@
 """The forms that data comes in, and bad input."""
 
+import os
 import sys
 
 import numpy as np
@@ -290,7 +291,8 @@ def test_an_unusable_gpu_raises_or_warns_once(monkeypatch):
     monkeypatch.setattr(cupy.cuda.runtime, "getDeviceCount", no_driver)
     with pytest.raises(DeviceError, match="cudaErrorInsufficientDriver"):
         SpectralClustering(3, device="cuda").fit(pixels())
-    monkeypatch.setattr(backends, "_DRIVER_FILES", [__file__])
+    exists = os.path.exists
+    monkeypatch.setattr(os.path, "exists", lambda path: path == "/dev/nvidiactl" or exists(path))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     with pytest.warns(UserWarning, match="A GPU is present") as caught:
         assert [backends.select_backend("auto").name for _ in range(2)] == ["cpu", "cpu"]

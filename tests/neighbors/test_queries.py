@@ -78,9 +78,9 @@ def test_queries_are_never_narrowed(device):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_sparse_and_dense_rows_mix(device, monkeypatch, metric):
-    monkeypatch.setattr(queries_module, "_SPARSE_BLOCK", 8)
-    X, Y = np.maximum(table(30, 20), 0), np.maximum(table(19, 20, seed=1), 0)
+def test_sparse_and_dense_rows_mix(device, metric):
+    """One search fills 256 columns of a sparse matrix of distances."""
+    X, Y = np.maximum(table(8, 20), 0), np.maximum(table(270, 20, seed=1), 0)
     expected, options = by_definition(X, Y, metric), {"metric": metric, "device": device}
     for left, right in [(csr_matrix(X), csr_matrix(Y)), (csr_matrix(X), Y), (X, csr_matrix(Y))]:
         np.testing.assert_allclose(pairwise_distances(left, right, **options), expected, rtol=1e-12)

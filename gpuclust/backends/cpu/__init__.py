@@ -8,7 +8,7 @@ from gpuclust.backends.cpu.blocks import combine, gram, laplacian_step, segment_
 from gpuclust.backends.cpu.centres import nearest_centre
 from gpuclust.backends.cpu.coarsen import aggregate, contract
 from gpuclust.backends.cpu.codes import encode_rows, sum_codes
-from gpuclust.backends.cpu.device import free_memory, session, synchronize, to_device, to_host
+from gpuclust.backends.cpu.device import free_memory, synchronize, to_device, to_host
 from gpuclust.backends.cpu.graphs import (
     components,
     inner_weights,
@@ -18,6 +18,7 @@ from gpuclust.backends.cpu.graphs import (
 )
 from gpuclust.backends.cpu.lists import gaussian_weights, keep_neighbors, reverse_counts, symmetrize
 from gpuclust.backends.cpu.moves import move_vertices
+from gpuclust.backends.cpu.pool import session
 from gpuclust.backends.cpu.rows import (
     column_ranges,
     distance_tile,

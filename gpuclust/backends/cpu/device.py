@@ -1,22 +1,13 @@
 """The host as a device."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import psutil
 
 from gpuclust.backends.base import Array
-from gpuclust.backends.cpu import pool
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-
-
-@contextmanager
-def session(n_jobs: int | None = None) -> Iterator[None]:
-    with pool.session(n_jobs):
-        yield
 
 
 def to_device(array: Any) -> Array:

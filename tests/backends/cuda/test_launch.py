@@ -142,9 +142,9 @@ def test_includes_are_pasted_and_types_resolved(cuda_device, tmp_path, monkeypat
 def test_the_bar_says_what_is_being_compiled(emulated, capsys):
     from gpuclust.backends.cuda import launch as launcher
 
-    launcher._kernel.cache_clear()
+    new_variant = DOUBLE | {"LAUNCHED_NOWHERE_ELSE": 1}
     for compiles in (True, False):
         with progress.record(True, lambda: None), progress.stage("search"):
-            launcher.launch(SOURCE, "reverse", 1, 32, None, 0, None, defines=DOUBLE)
+            launcher.launch(SOURCE, "reverse", 1, 32, None, 0, None, defines=new_variant)
         shown = capsys.readouterr().err
         assert ("compiling" in shown) == compiles and "compiling" not in shown.split("\r")[-1]

@@ -314,7 +314,7 @@ def test_the_wide_filter_filters(cuda):
 @pytest.mark.parametrize("kind", ["normal", *HARD])
 @pytest.mark.parametrize(("n_centres", "d", "dtype"), [(150, 12, F32), (260, 35, F64), (1, 9, F32)])
 def test_centres_by_halves_are_those_by_differences(cuda, monkeypatch, kind, n_centres, d, dtype):
-    monkeypatch.setattr(module("centres"), "_PACKED_VALUES", 130 * d)
+    monkeypatch.setattr(module("centres"), "TENSOR_TERMS", 130 * 2 * n_centres * d)
     rows = cuda.to_device(sample(kind, 140 + n_centres, d, dtype))
     points, centres = rows[n_centres - 1 :], rows[:n_centres]
     found = module("centres").nearest_by_halves(points, centres)
