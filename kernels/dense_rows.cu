@@ -163,8 +163,9 @@ multiply_rows(const REAL* __restrict__ rows, const double* __restrict__ shift,
         [](double a, double b) { return a * b; });
 }
 
-// A block writes one tile of the squared distances from queries to points.
-extern "C" __global__ void __launch_bounds__(256)
+// A block writes one tile of the squared distances from queries to points. With no least number of
+// blocks, sm_107 spills to fit three.
+extern "C" __global__ void __launch_bounds__(256, 2)
 distance_tile(const REAL* __restrict__ queries, const REAL* __restrict__ points,
               double* __restrict__ out, long long n_queries, long long n_points, int width) {
     sum_tile(
