@@ -1,4 +1,4 @@
-"""A text file as a table. Python decodes it, and DuckDB parses it."""
+"""A text file as a table. Python decodes it and checks its lines, and DuckDB parses it."""
 
 import csv
 import gzip
@@ -22,68 +22,48 @@ _HEAD_CHARACTERS = 2**20
 
 
 def _copy_rows(lines: Iterable[str], layout: Layout, keep_empty: bool, out: TextIO) -> Counter[str]:
-    """End each row with a line feed, and blank the lines that are no rows. Count what was met.
+    """Write only the rows, checked, each with a line feed. Count what else was met.
 
-    DuckDB refuses mixed line ends, cuts cells at a comment sign, and drops all that follows a
-    quote that is never closed.
+    DuckDB refuses mixed line ends, cuts cells at a comment sign, drops all that follows a quote
+    that is never closed, and counts a row of several lines as one in its errors.
     """
-    mark, inside = re.escape(layout.separator), '[^"]*+(?:""[^"]*+)*+'
-    ends_in_quotes = re.compile(f'(?:(?: ?"{inside}" *?|(?! ?")[^{mark}]*+){mark})*+ ?"{inside}')
-    blank, met = layout.separator + ' \t"', Counter[str]()
-    held: list[str] = []  # lines since the last row: an empty row is kept only if a row follows
+    separator, width = layout.separator, layout.width
+    mark = re.escape(separator)
+    start, end = ('"', '"') if separator == " " else (' ?"', '" *')  # of a quoted cell
+    opened = f'{start}[^"]*+(?:""[^"]*+)*+'
+    cell, surplus = f"(?:{opened}{end}|(?!{start})[^{mark}]*+)", f"(?:{mark}(?:{start}{end})?)*"
+    is_open = re.compile(f"(?:{cell}{mark})*+{opened}").fullmatch
+    fits = re.compile(f"(?:{cell}{mark}){{0,{width - 1}}}+{cell}{surplus}").fullmatch
+    met, held = Counter[str](), 0  # an empty row is kept only if a row follows
     numbered_lines = enumerate(lines, layout.skip + 1)
-    out.write("\n" * layout.skip)
     for number, line in numbered_lines:
         row = line.rstrip("\r\n")
-        is_empty = not row.strip(blank) and row.count('"') % 2 == 0
+        is_empty = not row.strip(separator + ' \t"') and row.count('"') % 2 == 0
         if is_empty or (row[0] == "#" and layout.is_comment(row)):
             kind = "comment line" if row[:1] == "#" else "empty row" if row.strip(" ") else ""
-            held.append('""\n' if keep_empty and kind == "empty row" else "\n")
-            met[kind] += 1
+            met[kind], held = met[kind] + 1, held + (keep_empty and kind == "empty row")
             continue
-        if '"' in row and ends_in_quotes.fullmatch(row):
+        if ('"' in row or row.count(separator) >= width) and not fits(row):
             span = [line]
-            for _, line in islice(numbered_lines, _LONGEST_ROW):
+            for _, line in islice(numbered_lines, _LONGEST_ROW if is_open(row) else 0):
                 span.append(line)
-                if not ends_in_quotes.fullmatch('"' + line):
+                if not is_open('"' + line):
                     break
-            else:
-                raise open_quote(number)
-            if all(map(layout.is_whole_row, span)):  # as with ditto marks
-                raise open_quote(number)
             row = "".join(span).rstrip("\r\n")
+            is_ditto = len(span) > 1 and all(map(layout.is_whole_row, span))
+            if is_ditto or not is_open(f'{row}{separator}"'):  # a sound row can take a further cell
+                raise open_quote(number)
+            if not fits(row):
+                raise ValueError(
+                    f"Line {number} has more than the table's {counted(width, 'cell')}. "
+                    f"A cell that holds {separator!r} needs quotes."
+                )
             met["line break"] += 1
         if held:
-            out.writelines(held)
-            met["empty row"] -= held.count('""\n')
-            held.clear()
+            out.write('""\n' * held)
+            met["empty row"], held = met["empty row"] - held, 0
         out.write(row + "\n")
     return met
-
-
-def _load(
-    connection: duckdb.DuckDBPyConnection, path: Path, layout: Layout, parallel: bool
-) -> None:
-    types = ", ".join(f"c{i}: 'VARCHAR'" for i in range(layout.width))
-    try:
-        run(
-            connection,
-            f"""CREATE TABLE input AS FROM read_csv(
-                {path_literal(path)}, auto_detect = false, columns = {{{types}}}, header = false,
-                delim = {literal(layout.separator)}, quote = '"', escape = '"', new_line = '\\n',
-                skip = {layout.skip}, null_padding = true, parallel = {parallel},
-                hive_partitioning = false)""",
-        )
-    except duckdb.Error as error:
-        cause = r"(?s)Line: (\d+).*(unterminated quote|Expected Number of Columns)"
-        if not (found := re.search(cause, str(error))):
-            raise
-        if "quote" in found[2]:
-            raise open_quote(int(found[1])) from None
-        raise ValueError(
-            f"Line {found[1]} has more than the table's {counted(layout.width, 'cell')}. "
-            f"A cell that holds {layout.separator!r} needs quotes."
-        ) from None
 
 
 def read_text(
@@ -118,8 +98,13 @@ def read_text(
             ) from None
         except (csv.Error, EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(f"{path} is cut short, or is not a table of text: {error}.") from None
+        types = ", ".join(f"c{i}: 'VARCHAR'" for i in range(layout.width))
         # DuckDB's parallel reader cannot pad short rows in a file with line breaks inside quotes.
-        _load(connection, copy, layout, parallel=not met["line break"])
+        query = f"""CREATE TABLE input AS FROM read_csv(
+            {path_literal(copy)}, auto_detect = false, columns = {{{types}}}, header = false,
+            delim = {literal(layout.separator)}, quote = '"', escape = '"', new_line = '\\n',
+            null_padding = true, parallel = {not met["line break"]}, hive_partitioning = false)"""
+        run(connection, query)
     notes = [f"{counted(layout.titles, 'line')} above the table"] if layout.titles else []
     notes += [counted(met[kind], kind) for kind in ("comment line", "empty row") if met[kind]]
     names = layout.header or numbered(layout.width)

@@ -42,6 +42,7 @@ def test_any_cells_under_any_line_ends(tmp_path, seed):
         '1,2,"never closed\n' + BODY,
         '1,2, "never closed\n' + BODY,
         '1,2,"Big" Al\n' + BODY,
+        '1,2,"Big" "Al"\n' + BODY,
         '1,2,"one\n' + BODY + '1,2,"another\n' + BODY,
         '1,2,"\n' + BODY + '1,2,"\n',
     ],
@@ -49,6 +50,17 @@ def test_any_cells_under_any_line_ends(tmp_path, seed):
 def test_a_stray_quote_loses_no_rows(tmp_path, rest, end):
     with pytest.raises(ValueError, match="Line 5 has a quote"):
         read_cells(tmp_path / "in.csv", TOP.replace("\n", end) + rest)
+
+
+@pytest.mark.parametrize(("row", "cause"), [("1,2,3,4", "more than"), ('1,2,"Big" Al', "a quote")])
+def test_lines_inside_a_cell_count_in_messages(tmp_path, row, cause):
+    with pytest.raises(ValueError, match=f"Line 8 has {cause}"):
+        read_cells(tmp_path / "in.csv", TOP + '1,2,"a\nb\nc"\n' + row)
+
+
+def test_comments_and_empty_lines_are_no_rows_of_a_single_column(tmp_path):
+    cells = read_cells(tmp_path / "in.csv", "x\n1.5\n# note\n2.5\n\n3.5\n")
+    assert cells == [["x"], ["1.5"], ["2.5"], ["3.5"]]
 
 
 def test_a_stray_quote_in_the_header_loses_no_rows(tmp_path):
