@@ -10,17 +10,6 @@ constexpr int STAGES = 3;
 constexpr int PENDING = 32;
 constexpr long long NO_CANDIDATE = 0x7fffffffffffffffLL;
 
-// `order` sorts the entries of (n, width) homes by cell, with those of -1 last.
-extern "C" __global__ void list_members(const int* homes, const long long* order,
-                                        long long n_entries, int width, int n_cells,
-                                        long long* starts, int* points) {
-    const long long i = thread_number();
-    if (i < n_entries) points[i] = order[i] / width;
-    if (i > n_cells) return;
-    starts[i] = partition_point(0LL, n_entries,
-                                [&](long long at) { return (unsigned)homes[order[at]] < i; });
-}
-
 // The visitors of a cell. Without `starts` there is one cell, and every query is listed for it.
 struct Visitors {
     const long long* starts;

@@ -112,3 +112,14 @@ extern "C" __global__ void strided_range(int* out, long long count, long long st
     const long long i = thread_number();
     if (i < count) out[i] = (int)(i * stride % n);
 }
+
+// `order` sorts the entries of (n, width) homes by cell, with those of -1 last.
+extern "C" __global__ void list_members(const int* homes, const long long* order,
+                                        long long n_entries, int width, int n_cells,
+                                        long long* starts, int* points) {
+    const long long i = thread_number();
+    if (i < n_entries) points[i] = order[i] / width;
+    if (i > n_cells) return;
+    starts[i] = partition_point(0LL, n_entries,
+                                [&](long long at) { return (unsigned)homes[order[at]] < i; });
+}

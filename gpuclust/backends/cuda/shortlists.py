@@ -36,7 +36,7 @@ def list_members(homes: Array, n_cells: int) -> Members:
     order = cupy.argsort(homes.ravel().view(cupy.uint32), kind="stable")
     out = Members(cupy.empty(n_cells + 1, cupy.int64), cupy.empty(homes.size, cupy.int32))
     args = homes, order, homes.size, homes.shape[1], n_cells, *out
-    launch("shortlists", "list_members", *per_thread(max(homes.size, n_cells + 1)), *args)
+    launch("vectors", "list_members", *per_thread(max(homes.size, n_cells + 1)), *args)
     return out
 
 
