@@ -16,6 +16,12 @@ extern "C" __global__ void count_labels(const int* __restrict__ labels, int* cou
     if (label >= 0 && threadIdx.x % 32 == __ffs(peers) - 1) atomicAdd(counts + label, __popc(peers));
 }
 
+extern "C" __global__ void
+mark_last_of_runs(const int* __restrict__ labels, bool* __restrict__ last, long long n) {
+    const long long i = thread_number();
+    if (i < n) last[i] = labels[i] != labels[i + 1];
+}
+
 constexpr int SCAN_THREADS = 256, SCAN_ITEMS = 8;  // of a thread, in one round
 
 // The sum of the values of the block's earlier threads, and in `total` that of all.
@@ -105,4 +111,15 @@ number_runs(const int* __restrict__ order, const int* __restrict__ runs, long lo
 extern "C" __global__ void strided_range(int* out, long long count, long long stride, long long n) {
     const long long i = thread_number();
     if (i < count) out[i] = (int)(i * stride % n);
+}
+
+// `order` sorts the entries of (n, width) homes by cell, with those of -1 last.
+extern "C" __global__ void list_members(const int* homes, const long long* order,
+                                        long long n_entries, int width, int n_cells,
+                                        long long* starts, int* points) {
+    const long long i = thread_number();
+    if (i < n_entries) points[i] = order[i] / width;
+    if (i > n_cells) return;
+    starts[i] = partition_point(0LL, n_entries,
+                                [&](long long at) { return (unsigned)homes[order[at]] < i; });
 }
