@@ -14,11 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 from gpuclust import progress, storage
 from gpuclust.backends import DEVICES, is_device_array, select_backend
 from gpuclust.backends.base import Array, Backend
-from gpuclust.graph.components import least_cluster_mass, membership_strength, number_by_size
 from gpuclust.graph.density import log_volumes
 from gpuclust.graph.exemplars import find_exemplars
+from gpuclust.graph.labels import membership_strength, number_by_size
 from gpuclust.graph.outliers import mark_outliers
 from gpuclust.graph.precomputed import given_graph, given_neighbors
+from gpuclust.graph.small_groups import least_cluster_mass
 from gpuclust.neighbors.empty import find_empty_rows
 from gpuclust.neighbors.membership import (
     Rule,

@@ -6,9 +6,9 @@ import numpy as np
 
 from gpuclust import progress
 from gpuclust.estimators.tree_base import TreeClusterer
-from gpuclust.graph.affinity import intrinsic_dimension
-from gpuclust.graph.components import attach
 from gpuclust.graph.density import neighbor_spacing
+from gpuclust.graph.scales import intrinsic_dimension
+from gpuclust.graph.small_groups import attach
 from gpuclust.parameters import check_integer, check_real
 from gpuclust.partition import metis
 from gpuclust.partition.cut import choose

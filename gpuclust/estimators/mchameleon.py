@@ -8,8 +8,9 @@ from gpuclust import progress
 from gpuclust.backends.base import Graph, Neighbors
 from gpuclust.estimators.base import PRECOMPUTED
 from gpuclust.estimators.tree_base import TreeClusterer
-from gpuclust.graph.affinity import Adaptive, adaptive_graph, intrinsic_dimension
+from gpuclust.graph.adaptive import Adaptive, adaptive_graph
 from gpuclust.graph.density import neighbor_spacing
+from gpuclust.graph.scales import intrinsic_dimension
 from gpuclust.neighbors.vertices import Vertices
 from gpuclust.parameters import check_choice, check_integer, check_real
 from gpuclust.partition.cut import choose, cut_into

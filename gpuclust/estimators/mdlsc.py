@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpuclust.estimators.spectral import SpectralClustering
-from gpuclust.graph.affinity import Adaptive
+from gpuclust.graph.adaptive import Adaptive
 
 
 class MDLSC(SpectralClustering):

@@ -8,9 +8,12 @@ from gpuclust import progress
 from gpuclust.backends import masks
 from gpuclust.backends.base import Array
 from gpuclust.estimators.spectral_base import SpectralCutter
-from gpuclust.graph import affinity as graphs
-from gpuclust.graph.components import group_totals
+from gpuclust.graph.adaptive import Adaptive, adaptive_weights
+from gpuclust.graph.affinity import gaussian_gamma, neighbor_graph
+from gpuclust.graph.edges import weighted_graph
+from gpuclust.graph.labels import group_totals
 from gpuclust.graph.noise_cutting import NOISE_RULES, core_natural, find_noise, spread_graph
+from gpuclust.graph.scales import intrinsic_dimension
 from gpuclust.neighbors.natural import natural_width, read_natural
 from gpuclust.neighbors.vertices import Vertices
 from gpuclust.parameters import check_choice, check_integer, check_real
@@ -18,7 +21,7 @@ from gpuclust.partition.cut import Choice, choose
 from gpuclust.partition.dendrogram import divide
 from gpuclust.records import Cut, Lists, Model, NoiseCutting, Prepared
 
-_SHAPE = graphs.Adaptive()
+_SHAPE = Adaptive()
 _COUNT_NEIGHBORS = 15
 
 
@@ -155,8 +158,8 @@ class NCNNSC(SpectralCutter):
             natural = read_natural(vertices, *lists, self.max_sup)
             noise, threshold = find_noise(vertices, natural, self.alpha, self.noise_rule)
             core = ~noise
-            dimension = graphs.intrinsic_dimension(backend, natural.neighbors)
-            uncut = graphs.adaptive_weights(
+            dimension = intrinsic_dimension(backend, natural.neighbors)
+            uncut = adaptive_weights(
                 backend, natural.neighbors, _COUNT_NEIGHBORS, _SHAPE, vertices.mass, dimension
             )
             kept, k = core_natural(vertices, natural, core, self.n_neighbors, self.max_sup)
@@ -167,15 +170,13 @@ class NCNNSC(SpectralCutter):
         with progress.stage("graph"):
             if self.affinity == "adaptive":
                 k = min(k, max(self.n_neighbors, _COUNT_NEIGHBORS))  # more blurs small clusters
-                weights = graphs.adaptive_weights(
-                    backend, kept, k, _SHAPE, vertices.mass[core], dimension
-                )
+                weights = adaptive_weights(backend, kept, k, _SHAPE, vertices.mass[core], dimension)
                 listed = kept.indices
                 del kept  # and these distances make room for the graph
-                graph = graphs.weighted_graph(backend, listed, weights, _SHAPE.one_way)
+                graph = weighted_graph(backend, listed, weights, _SHAPE.one_way)
             else:
-                gamma = graphs.gaussian_gamma(vertices, self.gamma, kept, k)
-                graph = graphs.neighbor_graph(backend, kept, k, "gaussian", "union", gamma)
+                gamma = gaussian_gamma(vertices, self.gamma, kept, k)
+                graph = neighbor_graph(backend, kept, k, "gaussian", "union", gamma)
             graph = spread_graph(backend, graph, core)
         model = Model(vertices, graph, prepared.seed, recall, dimension, cutting=cutting)
         return model._replace(spacing=cutting.reverse_density)
@@ -186,7 +187,7 @@ class NCNNSC(SpectralCutter):
         A cluster that was mostly cut as noise is not counted.
         """
         backend, lists = model.vertices.backend, (cutting.uncut_indices, cutting.uncut_weights)
-        uncut = graphs.weighted_graph(backend, *lists, _SHAPE.one_way)
+        uncut = weighted_graph(backend, *lists, _SHAPE.one_way)
         hierarchy = self._hierarchy(model._replace(graph=uncut))
         choice = choose(hierarchy, None, self.resolution)
         if hierarchy.view is not None:

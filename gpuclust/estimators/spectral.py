@@ -6,8 +6,20 @@ from gpuclust import progress
 from gpuclust.backends.base import Graph, Neighbors
 from gpuclust.estimators.base import PRECOMPUTED
 from gpuclust.estimators.spectral_base import SpectralCutter
-from gpuclust.graph import affinity as graphs
+from gpuclust.graph.adaptive import Adaptive, adaptive_weights
+from gpuclust.graph.affinity import (
+    EDGE_WEIGHTS,
+    ONE_WAY_SHARES,
+    full_graph,
+    gaussian_gamma,
+    neighbor_graph,
+    radius_neighbors,
+    radius_width,
+    require_full_graph,
+)
 from gpuclust.graph.density import neighbor_spacing
+from gpuclust.graph.edges import weighted_graph
+from gpuclust.graph.scales import intrinsic_dimension
 from gpuclust.neighbors.vertices import Vertices
 from gpuclust.parameters import check_choice, check_real
 from gpuclust.records import Lists, Model, Prepared
@@ -109,7 +121,7 @@ class SpectralClustering(SpectralCutter):
     1.0
     """
 
-    _adaptive: ClassVar[graphs.Adaptive] = graphs.Adaptive()
+    _adaptive: ClassVar[Adaptive] = Adaptive()
 
     def __init__(
         self,
@@ -147,16 +159,16 @@ class SpectralClustering(SpectralCutter):
     def check_parameters(self) -> None:
         super().check_parameters()
         check_choice("affinity", self.affinity, AFFINITIES)
-        check_choice("weights", self.weights, graphs.EDGE_WEIGHTS)
-        check_choice("symmetrize", self.symmetrize, graphs.ONE_WAY_SHARES)
+        check_choice("weights", self.weights, EDGE_WEIGHTS)
+        check_choice("symmetrize", self.symmetrize, ONE_WAY_SHARES)
         check_real("radius", self.radius, also=[None])
         check_real("gamma", self.gamma, also=[None])
 
     def neighbors_needed(self, vertices: Vertices, lists: Lists | None) -> int | None:
         if self.affinity == "rbf":
-            graphs.require_full_graph(vertices.backend, len(vertices))
+            require_full_graph(vertices.backend, len(vertices))
         if self.affinity == "radius" and lists is not None:
-            return graphs.radius_width(vertices, lists.neighbors, self.n_neighbors, self.radius)
+            return radius_width(vertices, lists.neighbors, self.n_neighbors, self.radius)
         return super().neighbors_needed(vertices, lists)
 
     def build_graph(self, prepared: Prepared, lists: Lists) -> Model:
@@ -166,15 +178,13 @@ class SpectralClustering(SpectralCutter):
         neighbors, recall = lists
         with progress.stage("graph"):
             nearest = Neighbors(*(part[:, :k] for part in neighbors))
-            dimension = graphs.intrinsic_dimension(backend, nearest)
+            dimension = intrinsic_dimension(backend, nearest)
             spacing = neighbor_spacing(backend, neighbors)
             if self.affinity in ("adaptive", "precomputed_nearest_neighbors"):
                 shape, indices = self._adaptive, neighbors.indices
-                weights = graphs.adaptive_weights(
-                    backend, neighbors, k, shape, vertices.mass, dimension
-                )
+                weights = adaptive_weights(backend, neighbors, k, shape, vertices.mass, dimension)
                 del lists, neighbors, nearest  # the graph takes the distances' memory
-                graph = graphs.weighted_graph(backend, indices, weights, shape.one_way)
+                graph = weighted_graph(backend, indices, weights, shape.one_way)
             else:
                 graph = self._plain_graph(vertices, neighbors)
         by_distance = self.weights == "distance" and self.affinity in (
@@ -186,10 +196,10 @@ class SpectralClustering(SpectralCutter):
 
     def _plain_graph(self, vertices: Vertices, neighbors: Neighbors) -> Graph:
         backend, k = vertices.backend, self.n_neighbors
-        gamma = graphs.gaussian_gamma(vertices, self.gamma, neighbors, k)
+        gamma = gaussian_gamma(vertices, self.gamma, neighbors, k)
         if self.affinity == "rbf":
-            return graphs.full_graph(vertices, gamma)
+            return full_graph(vertices, gamma)
         if self.affinity == "radius":
-            neighbors = graphs.radius_neighbors(vertices, neighbors, k, self.radius)
+            neighbors = radius_neighbors(vertices, neighbors, k, self.radius)
             k = len(vertices)
-        return graphs.neighbor_graph(backend, neighbors, k, self.weights, self.symmetrize, gamma)
+        return neighbor_graph(backend, neighbors, k, self.weights, self.symmetrize, gamma)

@@ -8,8 +8,9 @@ from gpuclust import progress
 from gpuclust.backends import masks
 from gpuclust.backends.base import Array
 from gpuclust.estimators.base import GraphClusterer
-from gpuclust.graph.components import attach, group_totals, least_cluster_mass
 from gpuclust.graph.export import row_matrix
+from gpuclust.graph.labels import group_totals
+from gpuclust.graph.small_groups import attach, least_cluster_mass
 from gpuclust.parameters import check_choice, check_integer, check_real
 from gpuclust.partition.cut import Choice, choose, cut_into, outliers
 from gpuclust.partition.hierarchy import Hierarchy, build_hierarchy, default_method

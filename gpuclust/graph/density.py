@@ -7,7 +7,7 @@ log(2) means half the density in any dimension.
 import numpy as np
 
 from gpuclust.backends.base import Array, Backend, Graph, Neighbors
-from gpuclust.graph.affinity import local_scales
+from gpuclust.graph.scales import local_scales
 from gpuclust.neighbors.vertices import Vertices
 
 SPACING_NEIGHBORS = 15

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuclust.backends.base import Array, Graph
-from gpuclust.graph.affinity import edge_sources
+from gpuclust.graph.edges import edge_sources
 from gpuclust.neighbors.vertices import Vertices
 
 

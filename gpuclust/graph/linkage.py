@@ -6,7 +6,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from gpuclust.backends.base import Array
-from gpuclust.graph.components import relabel
+from gpuclust.graph.labels import relabel
 from gpuclust.neighbors.cells import build_cells
 from gpuclust.neighbors.distinct import select_rows
 from gpuclust.neighbors.vertices import Vertices

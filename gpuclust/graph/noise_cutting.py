@@ -7,7 +7,7 @@ import numpy as np
 from gpuclust.backends import masks
 from gpuclust.backends.base import Array, Backend, Graph, Neighbors
 from gpuclust.backends.by_row import renumber
-from gpuclust.graph.components import number_kept
+from gpuclust.graph.labels import number_kept
 from gpuclust.neighbors.distinct import select_rows
 from gpuclust.neighbors.natural import Natural, grow_lists
 from gpuclust.neighbors.vertices import Vertices

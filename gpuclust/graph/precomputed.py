@@ -7,7 +7,7 @@ import numpy as np
 from gpuclust import limits
 from gpuclust.backends import masks
 from gpuclust.backends.base import Array, Backend, Graph, Neighbors
-from gpuclust.graph.affinity import LEAST_WEIGHT, edge_sources, graph_of_dense, unit_scale
+from gpuclust.graph.edges import LEAST_WEIGHT, edge_sources, graph_of_dense, unit_scale
 
 _TRIANGLES = 2000
 _PROFILES = 32

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from gpuclust.backends.base import Array, Graph, Neighbors
-from gpuclust.graph.affinity import FLAT_DIMENSIONS
+from gpuclust.graph.adaptive import FLAT_DIMENSIONS
 from gpuclust.neighbors.distinct import select_rows
 from gpuclust.neighbors.vertices import Vertices
 from gpuclust.partition import settings

@@ -5,7 +5,7 @@ import scipy.sparse
 
 from gpuclust.backends import masks
 from gpuclust.backends.base import Backend, Graph
-from gpuclust.graph.components import without_edges_of
+from gpuclust.graph.edges import without_edges_of
 from gpuclust.neighbors.vertices import Vertices
 from gpuclust.partition.centres import centred_products, sample_rows
 

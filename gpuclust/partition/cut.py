@@ -8,13 +8,8 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.backends import masks, select_backend
 from gpuclust.backends.base import Array, Graph
-from gpuclust.graph.components import (
-    attach,
-    group_totals,
-    least_cluster_mass,
-    relabel,
-    spread_labels,
-)
+from gpuclust.graph.labels import group_totals, relabel
+from gpuclust.graph.small_groups import attach, least_cluster_mass, spread_labels
 from gpuclust.partition import centres, objective, settings
 from gpuclust.partition.dendrogram import Division, Tree, divide, valid_merges
 from gpuclust.partition.hierarchy import Hierarchy, over_levels, with_leaves_for

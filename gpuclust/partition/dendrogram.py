@@ -8,8 +8,9 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from gpuclust import limits
 from gpuclust.backends.base import Array, Backend
-from gpuclust.graph.components import group_totals, least_cluster_mass, relabel
+from gpuclust.graph.labels import group_totals, relabel
 from gpuclust.graph.linkage import link_groups
+from gpuclust.graph.small_groups import least_cluster_mass
 from gpuclust.jit import kernel
 from gpuclust.neighbors.vertices import Vertices
 from gpuclust.partition import merging, settings

@@ -7,8 +7,10 @@ import numpy as np
 
 from gpuclust import progress
 from gpuclust.backends.base import Array, Graph
-from gpuclust.graph.affinity import Adaptive, adaptive_graph, intrinsic_dimension
-from gpuclust.graph.components import SMALL_SHARE, number_kept, relabel
+from gpuclust.graph.adaptive import Adaptive, adaptive_graph
+from gpuclust.graph.labels import number_kept, relabel
+from gpuclust.graph.scales import intrinsic_dimension
+from gpuclust.graph.small_groups import SMALL_SHARE
 from gpuclust.limits import MAX_ROWS
 from gpuclust.neighbors.vertices import Vertices
 from gpuclust.partition import chance, grain, merging, objective, settings

@@ -10,8 +10,8 @@ import numpy as np
 
 from gpuclust.backends import masks, select_backend
 from gpuclust.backends.base import Array, Backend, Contraction, Graph
-from gpuclust.graph.affinity import LEAST_WEIGHT
-from gpuclust.graph.components import group_totals, number_kept, relabel
+from gpuclust.graph.edges import LEAST_WEIGHT
+from gpuclust.graph.labels import group_totals, number_kept, relabel
 from gpuclust.partition import settings
 
 CLIQUE = 0.5

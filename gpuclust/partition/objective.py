@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.graph.components import SMALL_SHARE
+from gpuclust.graph.small_groups import SMALL_SHARE
 from gpuclust.partition import settings
 from gpuclust.partition.dendrogram import Tree, hand_down, least_below
 from gpuclust.partition.levels import CLIQUE

@@ -5,8 +5,8 @@ import scipy.sparse
 
 from gpuclust.backends import masks
 from gpuclust.backends.base import Array, Backend, Graph, Neighbors
-from gpuclust.graph.affinity import empty_graph
-from gpuclust.graph.components import component_labels, number_kept
+from gpuclust.graph.edges import empty_graph
+from gpuclust.graph.labels import component_labels, number_kept
 
 _TIED = 1.001  # the ratio of squared distances within which the two nearest count as equal
 _STRAND_TIES, _STRAND_SIZE = 4, 30

@@ -6,16 +6,10 @@ import numpy as np
 
 from gpuclust.backends import masks
 from gpuclust.backends.base import Array, Backend, Graph
-from gpuclust.graph.components import (
-    component_labels,
-    drop_components,
-    group_totals,
-    least_cluster_mass,
-    number_kept,
-    relabel,
-    without_edges_of,
-)
+from gpuclust.graph.edges import drop_components, without_edges_of
+from gpuclust.graph.labels import component_labels, group_totals, number_kept, relabel
 from gpuclust.graph.linkage import join_groups
+from gpuclust.graph.small_groups import least_cluster_mass
 from gpuclust.neighbors.vertices import Vertices
 from gpuclust.spectral.kmeans import kmeans
 from gpuclust.spectral.laplacian import Laplacian, Spectrum, make_laplacian

@@ -7,7 +7,7 @@ import scipy.linalg
 
 from gpuclust.backends import select_backend
 from gpuclust.backends.base import Array, Backend
-from gpuclust.graph.components import group_totals
+from gpuclust.graph.labels import group_totals
 
 _LEAST_SAMPLE = 4096
 _SAMPLE_PER_CLUSTER = 100

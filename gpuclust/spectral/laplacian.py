@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.backends.base import Array, Backend, Graph
-from gpuclust.graph.components import group_totals
+from gpuclust.graph.labels import group_totals
 
 ABSOLUTE_TOLERANCE = 1e-10
 """Eigenvalues need be no closer than this share of the spectrum's width."""

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.backends.base import Array, Backend
-from gpuclust.graph.affinity import sample_median
-from gpuclust.graph.components import group_totals, number_roots
+from gpuclust.graph.labels import group_totals, number_roots
+from gpuclust.graph.scales import sample_median
 from gpuclust.spectral.laplacian import Laplacian
 
 _STRENGTH = 0.15

@@ -8,8 +8,7 @@ import numpy as np
 from gpuclust import limits
 from gpuclust.backends import DeviceError
 from gpuclust.backends.base import Array, Backend
-from gpuclust.graph.affinity import edge_sources
-from gpuclust.graph.components import drop_components
+from gpuclust.graph.edges import drop_components, edge_sources
 from gpuclust.spectral.dense import dense_eigenpairs
 from gpuclust.spectral.kmeans import Centres
 from gpuclust.spectral.lanczos import basis_size

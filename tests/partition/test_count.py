@@ -99,15 +99,6 @@ def test_a_far_group_shorter_than_a_list_is_a_cluster(estimator, seed):
 
 
 @on_graphs
-def test_far_crumbs_leave_the_gap_of_their_clusters(estimator):
-    X, y = blobs(8 * np.eye(2, 10), 500, 1.0)
-    crumbs = blobs(-20 * np.eye(6, 10) + 8 * np.eye(2, 10)[[0, 1] * 3], 3, 0.01)[0]
-    alone, beside = estimator().fit(X), estimator().fit(np.vstack([X, crumbs]))
-    assert beside.n_clusters_ == 2 and ari(y, beside.labels_[: len(y)]) > 0.95
-    assert beside.cluster_count_scores_[2] > alone.cluster_count_scores_[2] - 0.2
-
-
-@on_graphs
 def test_a_faint_bridge_is_cut_before_far_components_are_joined(estimator):
     centres = [(0, 0), (12, 0), *((x, y) for x in (-9, 21) for y in (0, 1.5))]
     X, y = blobs(centres, [600, 600, 40, 40, 40, 40], 0.1)

@@ -17,6 +17,8 @@ def planted(seed):
     blocks = rng.integers(0, 2 + seed % 4, 48)
     weights = rng.random((48, 48)) * np.where(blocks[:, None] == blocks, 1, 0.2 ** (1 + seed % 3))
     weights = np.triu(weights * (rng.random((48, 48)) < 0.7), 1).astype(np.float32).astype(float)
+    if seed >= 8:  # a tight pair is a crumb, with the weakest seam of its cluster
+        weights[0, np.flatnonzero(blocks == blocks[0])[1]] = 8.0
     weights += weights.T
     cpu = select_backend("cpu")
     vertices, graph = abstract_vertices(cpu, 48, None), graph_of(cpu, weights)
@@ -48,6 +50,9 @@ def weakest_seam(weights, tree, node, prior):
     a, b = sorted((members(tree, side) for side in sides), key=lambda v: weights[v].sum())
     between = weights[np.ix_(a, b)].sum() + prior * weights[a].sum() / len(a)
     own = between * weights.sum() / (weights[a].sum() * weights[b].sum())
+    lesser, greater = sorted((len(a), len(b)))
+    if lesser < 4 and (lesser < greater / 10 or not weights[np.ix_(a, b)].any()):
+        own = np.inf
     return min(own, *(weakest_seam(weights, tree, side, prior) for side in sides))
 
 

@@ -16,7 +16,7 @@ import sklearn.cluster
 
 from gpuclust import ConvergenceError, DeviceError, SpectralClustering
 from gpuclust.backends import select_backend
-from gpuclust.graph.components import component_labels
+from gpuclust.graph.labels import component_labels
 from gpuclust.spectral.laplacian import make_laplacian
 from gpuclust.spectral.rapids import cuml_kmeans
 from gpuclust.spectral.solve import Solver, lowest_eigenpairs

@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from gpuclust import ConvergenceError, SpectralClustering
 from gpuclust.backends import select_backend
-from gpuclust.graph.components import component_labels
+from gpuclust.graph.labels import component_labels
 from gpuclust.spectral import lanczos, multilevel, solve
 from gpuclust.spectral.laplacian import make_laplacian
 from gpuclust.spectral.levels import build_levels
