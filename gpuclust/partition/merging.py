@@ -65,8 +65,9 @@ def _similarity(
 ) -> float:
     kind, alpha, least = rule
     if kind == CONDUCTANCE:
-        degree = min(totals[a, VOLUME] / totals[a, SIZE], totals[b, VOLUME] / totals[b, SIZE])
-        if weight < least * degree:
+        if least and weight < least * min(
+            totals[a, VOLUME] / totals[a, SIZE], totals[b, VOLUME] / totals[b, SIZE]
+        ):
             return -1.0
         lesser = min(totals[a, VOLUME], totals[b, VOLUME])
         return weight / lesser * min(totals[a, TILT], totals[b, TILT])

@@ -55,6 +55,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "refinement": {"sweeps": 0},
     "repeated coarsening": {"passes": 1},
     "modularity in the count": {"modularity_weight": 0.0},
+    "the prior on cuts": {"prior": 1e-9},
     "crowding": {"crowding": 0.0},
     "weakest seam": {"weakest": 0.01},
     "links between centres": {"centre_links": 0.0},

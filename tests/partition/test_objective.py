@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from gpuclust import SpectralClustering
 from gpuclust.backends import select_backend
 from gpuclust.neighbors.vertices import abstract_vertices
 from gpuclust.partition import settings
@@ -17,8 +18,6 @@ def planted(seed):
     blocks = rng.integers(0, 2 + seed % 4, 48)
     weights = rng.random((48, 48)) * np.where(blocks[:, None] == blocks, 1, 0.2 ** (1 + seed % 3))
     weights = np.triu(weights * (rng.random((48, 48)) < 0.7), 1).astype(np.float32).astype(float)
-    if seed >= 8:  # a tight pair is a crumb, with the weakest seam of its cluster
-        weights[0, np.flatnonzero(blocks == blocks[0])[1]] = 8.0
     weights += weights.T
     cpu = select_backend("cpu")
     vertices, graph = abstract_vertices(cpu, 48, None), graph_of(cpu, weights)
@@ -50,9 +49,6 @@ def weakest_seam(weights, tree, node, prior):
     a, b = sorted((members(tree, side) for side in sides), key=lambda v: weights[v].sum())
     between = weights[np.ix_(a, b)].sum() + prior * weights[a].sum() / len(a)
     own = between * weights.sum() / (weights[a].sum() * weights[b].sum())
-    lesser, greater = sorted((len(a), len(b)))
-    if lesser < 4 and (lesser < greater / 10 or not weights[np.ix_(a, b)].any()):
-        own = np.inf
     return min(own, *(weakest_seam(weights, tree, side, prior) for side in sides))
 
 
@@ -91,3 +87,14 @@ def test_scores_and_cuts_equal_brute_force(seed):
         np.testing.assert_array_equal(found < 0, expected < 0)
     choice = choose(hierarchy, None, 1.0)
     assert choice.n_clusters == max(choice.scores, key=choice.scores.get) == 2 + seed % 4
+
+
+def test_a_crumb_weakens_no_cluster_that_it_hangs_from():
+    blocks = np.repeat([0, 1], 30)
+    weights = np.pad(np.where(blocks[:, None] == blocks, 1.0, 0.001), (0, 2))
+    weights[60, 61], weights[:30, 60:] = 30.0, 0.01
+    weights = np.triu(weights, 1) + np.triu(weights, 1).T
+    alone, beside = (
+        SpectralClustering(affinity="precomputed").fit(weights[:n, :n]) for n in (60, 62)
+    )
+    assert beside.cluster_count_scores_[2] == pytest.approx(alone.cluster_count_scores_[2], abs=0.2)
