@@ -16,6 +16,7 @@ NOISE_RULES = ("local", "global")
 
 _CLIP_QUANTILE = 0.99
 _SPARSER = 1.3  # noise is at least this many times as far from its neighbours as they are
+_AROUND = 15  # of those neighbours; more would leave a small far cluster, and call it sparse
 
 
 def find_noise(
@@ -35,7 +36,7 @@ def find_noise(
     if rule == "local" and masks.some(noise):
         sparse = xp.flatnonzero(noise)
         lists = select_rows(vertices.backend, natural.neighbors.indices, sparse)
-        around = density[lists[:, : natural.sup]].mean(axis=1)
+        around = density[lists[:, : min(natural.sup, _AROUND)]].mean(axis=1)
         # A row that is repeated often enough is its own dense neighbourhood.
         rare = vertices.mass[sparse] <= natural.sup * vertices.typical_mass
         noise[sparse] = (density[sparse] > _SPARSER * around) & rare

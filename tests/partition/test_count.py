@@ -40,6 +40,7 @@ CLUSTERED = {
     "groups of ten": lambda: unit_groups(10, 190, 512),
     "10,000 beside 100": lambda: blobs([(0, 0), (50, 0)], [10_000, 100], 1.0),
     "1,000 beside 20": lambda: blobs([(0, 0), (50, 0)], [1000, 20], 1.0),
+    "7,000 beside 22 in 20 columns": lambda: blobs(30 * np.eye(2, 20), [7000, 22], 1.0),
     "2,500 down to 15": lambda: unit_groups([2500, 1200, 600, 300, 120, 60, 30, 15], 8, 64),
     "three of seven": lambda: blobs([(0, 0), (100, 0), (0, 100)], 7, 1.0),
     "ten of seven": lambda: blobs(40 * np.array(lattice(2, 5)), 7, 1.0),
