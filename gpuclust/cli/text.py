@@ -40,7 +40,8 @@ def _copy_rows(lines: Iterable[str], layout: Layout, keep_empty: bool, out: Text
         row = line.rstrip("\r\n")
         is_empty = not row.strip(separator + ' \t"') and row.count('"') % 2 == 0
         if is_empty or (row[0] == "#" and layout.is_comment(row)):
-            kind = "comment line" if row[:1] == "#" else "empty row" if row.strip(" ") else ""
+            has_cells = row.strip(" ") or width == 1  # a single column needs no separator
+            kind = "comment line" if row[:1] == "#" else "empty row" if has_cells else ""
             met[kind], held = met[kind] + 1, held + (keep_empty and kind == "empty row")
             continue
         if ('"' in row or row.count(separator) >= width) and not fits(row):

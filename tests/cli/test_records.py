@@ -63,6 +63,13 @@ def test_comments_and_empty_lines_are_no_rows_of_a_single_column(tmp_path):
     assert cells == [["x"], ["1.5"], ["2.5"], ["3.5"]]
 
 
+@pytest.mark.parametrize("empty", ["", " ", '""'])
+def test_an_empty_cell_of_a_single_column_can_keep_its_place(tmp_path, empty):
+    text = f"x\n1.5\n# note\n2.5\n{empty}\n3.5\n\n"
+    cells = read_cells(tmp_path / "in.csv", text, keep_empty=True)
+    assert cells == [["x"], ["1.5"], ["2.5"], [""], ["3.5"]]
+
+
 def test_a_stray_quote_in_the_header_loses_no_rows(tmp_path):
     with pytest.raises(ValueError, match="Line 1 has a quote"):
         read_cells(tmp_path / "in.csv", 'x,y,"note\n' + BODY + '1,2,"d"\n' + BODY)
