@@ -50,7 +50,7 @@ extern "C" __global__ void
 gaussian_weights(const double* __restrict__ squared, const int* __restrict__ indices,
                  const double* __restrict__ reach, const double* __restrict__ factor,
                  float* __restrict__ weights, long long n, int k, int stride, double least,
-                 double power) {
+                 double power, double least_damping) {
     const long long row = thread_row();
     const int column = thread_lane();
     if (row >= n || column >= k) return;
@@ -61,7 +61,8 @@ gaussian_weights(const double* __restrict__ squared, const int* __restrict__ ind
         const double ratio = distance / (reach[row] * reach[other]);
         // float32 is enough for the damping, and far quicker on consumer cards.
         const float damping = power > 0 ? 3.0f / (2.0f + powf((float)ratio, (float)power)) : 1.0f;
-        weight = fmax(exp(-ratio) * damping, least) * (factor[row] * factor[other]);
+        weight = fmax(exp(-ratio) * fmax((double)damping, least_damping), least) *
+                 (factor[row] * factor[other]);
     }
     weights[row * k + column] = (float)weight;
 }

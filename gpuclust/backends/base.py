@@ -15,6 +15,9 @@ import numpy as np
 Array: TypeAlias = Any
 """A NumPy or CuPy array; where a docstring says "rows", also a CSR matrix of ``Backend.sparse``."""
 
+LEAST_DAMPING = 0.05
+"""With less, a few outliers on one side of heavy-tailed data would pass for a far cluster."""
+
 MOVE_PHASES = 4
 """One in this many vertices moves at a time, so that few neighbours swap labels."""
 
@@ -256,10 +259,11 @@ class Backend(Protocol):
         floor: float,
         power: float = 0.0,
     ) -> Array:
-        """float32 (n, k): ``max(exp(-r) 3 / (2 + r^power), floor) factor_i factor_j``.
+        """float32 (n, k): ``max(exp(-r) damping, floor) factor_i factor_j``, for the first k columns.
 
-        r is ``squared_ij / (reach_i reach_j)``, for the first k columns. ``reach`` and ``factor``
-        are positive float64 (n,), and ``floor`` is at least 1e-30. An entry with index -1 gets 0.
+        r is ``squared_ij / (reach_i reach_j)``, and the damping ``3 / (2 + r^power)``, or
+        `LEAST_DAMPING` if that is more. ``reach`` and ``factor`` are positive float64 (n,), and
+        ``floor`` is at least 1e-30. An entry with index -1 gets 0.
         """
 
     def symmetrize(self, indices: Array, weights: Array, one_way: float) -> Graph:

@@ -154,7 +154,7 @@ def test_gaussian_weights(backend, n, width, k, power):
     reach, factor = rng.uniform(0.3, 2, (2, n))
     to = lists[:, :k]
     ratios = squared[:, :k] / reach[:, None] / reach[to]
-    expected = np.maximum(np.exp(-ratios) * 3 / (2 + ratios**power), 1e-8)
+    expected = np.maximum(np.exp(-ratios) * np.maximum(3 / (2 + ratios**power), 0.05), 1e-8)
     expected *= factor[:, None] * factor[to] * (to >= 0)
     given = Neighbors(squared, lists), k, reach, factor, 1e-8, power
     assert_close(call(backend, "gaussian_weights", *given), expected, np.float32, 5e-6 * expected)

@@ -13,7 +13,7 @@ def by_formula(X, k=15):
     dimension = 2 / np.log(rising[:, -1:] / rising[:, :-1]).mean()
     scales = np.sqrt(rising[:, 6])
     ratios = squared / np.outer(scales, scales)
-    kernel = np.exp(-ratios) * 3 / (2 + ratios ** (max(dimension - 4, 0) / 2))
+    kernel = np.exp(-ratios) * np.maximum(3 / (2 + ratios ** (max(dimension - 4, 0) / 2)), 0.05)
     median = np.median(scales**2)
     density = np.clip(median / (median + scales**2), 1e-4, 0.75)
     listed = squared <= rising[:, -1:]

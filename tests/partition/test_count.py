@@ -80,6 +80,13 @@ def test_noise_of_any_width_is_one_cluster(estimator, columns):
 
 
 @on_graphs
+def test_outliers_of_wide_heavy_tails_are_no_cluster(estimator):
+    for rng in map(np.random.default_rng, range(6)):
+        X = rng.normal(size=(1500, 50)) / np.sqrt(rng.chisquare(3, (1500, 1)))
+        assert estimator().fit(X).n_clusters_ == 1
+
+
+@on_graphs
 def test_topics_and_moons_at_ten_thousand_rows(estimator):
     for X, y in workloads.topics(10_000), workloads.moons(10_000):
         assert ari(y, estimator().fit_predict(X)) > 0.95

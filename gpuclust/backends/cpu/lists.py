@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuclust.backends.base import Array, Graph, Neighbors
+from gpuclust.backends.base import LEAST_DAMPING, Array, Graph, Neighbors
 from gpuclust.backends.cpu import simd
 from gpuclust.backends.cpu.pool import run_chunks
 from gpuclust.backends.cpu.simd import pointer
@@ -88,7 +88,7 @@ def gaussian_weights(
             damping = 3 / (2 + (-weights) ** np.float32(power)) if power else None
             np.exp(weights, out=weights)
             if damping is not None:
-                weights *= damping
+                weights *= np.maximum(damping, np.float32(LEAST_DAMPING), out=damping)
         np.maximum(weights, np.float32(floor), out=weights)
         weights *= products
 

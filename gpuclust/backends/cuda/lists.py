@@ -4,7 +4,7 @@ from functools import partial
 
 import cupy
 
-from gpuclust.backends.base import Array, Graph, Neighbors
+from gpuclust.backends.base import LEAST_DAMPING, Array, Graph, Neighbors
 from gpuclust.backends.cuda.grids import per_lane, per_thread
 from gpuclust.backends.cuda.launch import launch
 from gpuclust.backends.cuda.vectors import offsets_of
@@ -38,7 +38,18 @@ def gaussian_weights(
 ) -> Array:
     n, stride = neighbors.indices.shape
     weights = cupy.empty((n, k), cupy.float32)
-    args = (*neighbors, reach, factor, weights, n, k, stride, float(floor), float(power))
+    args = (
+        *neighbors,
+        reach,
+        factor,
+        weights,
+        n,
+        k,
+        stride,
+        float(floor),
+        float(power),
+        LEAST_DAMPING,
+    )
     launch("neighbor_lists", "gaussian_weights", *per_lane(n, k), *args)
     return weights
 
