@@ -259,7 +259,7 @@ class Backend(Protocol):
         floor: float,
         power: float = 0.0,
     ) -> Array:
-        """float32 (n, k): ``max(exp(-r) damping, floor) factor_i factor_j``, for the first k columns.
+        """float32 (n, k): ``max(exp(-r) damping, floor) factor_i factor_j``, from k columns.
 
         r is ``squared_ij / (reach_i reach_j)``, and the damping ``3 / (2 + r^power)``, or
         `LEAST_DAMPING` if that is more. ``reach`` and ``factor`` are positive float64 (n,), and
