@@ -43,6 +43,8 @@ def _scores(hierarchy: Hierarchy) -> np.ndarray:
 def choose(hierarchy: Hierarchy, count: int | None, resolution: float) -> Choice:
     """The best-scoring count, unless one is given."""
     scores = objective.at_resolution(_scores(hierarchy), resolution)
+    if hierarchy.view is None:
+        scores = objective.steadied(scores, hierarchy.weight)
     levels = objective.notable_counts(scores)
     if count is not None:
         return Choice(count, {}, levels)

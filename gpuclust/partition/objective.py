@@ -152,6 +152,16 @@ def at_resolution(scores: np.ndarray, resolution: float) -> np.ndarray:
     return scores - (2 * (offsets - np.log(resolution))) ** 2
 
 
+def steadied(scores: np.ndarray, weight: float) -> np.ndarray:
+    """Scores that favour the middle of a plateau, along which chance would pick the highest."""
+    if weight == 0 or scores.argmax() == 0:
+        return scores
+    jitter, logs = settings.current().jitter, np.log(np.arange(1, len(scores) + 1))
+    middle = np.average(logs, weights=np.exp((scores - scores.max()) / jitter - logs))
+    pulled = scores - np.minimum(min(weight / 2, 1) * (logs - middle) ** 2, 4 * jitter)
+    return np.append(scores[0], pulled[1:] + scores.max() - pulled[1:].max())
+
+
 def notable_counts(scores: np.ndarray) -> tuple[int, ...]:
     """The best count, and the next best ones above 1 that are well apart."""
     splits, left = np.arange(len(scores)), scores.copy()

@@ -40,6 +40,8 @@ class Settings:
     margin: float = 0.07
     # The modularity's weight, reached where it exceeds chance by as much as real embeddings' does.
     modularity_weight: float = 2.0
+    # The modularity's scores of like counts differ by about this much from sample to sample.
+    jitter: float = 0.05
     # Links between centres weigh this many times the cut, so they leave a clear cut alone.
     centre_links: float = 12.0
     # Up to this count, eigenvectors propose clusters. Beyond it they cost more than all else.
@@ -56,6 +58,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "repeated coarsening": {"passes": 1},
     "modularity in the count": {"modularity_weight": 0.0},
     "the prior on cuts": {"prior": 1e-9},
+    "the middle of a plateau": {"jitter": 1e-9},
     "crowding": {"crowding": 0.0},
     "weakest seam": {"weakest": 0.01},
     "links between centres": {"centre_links": 0.0},

@@ -10,6 +10,7 @@ from gpuclust.partition import settings
 from gpuclust.partition.cut import choose
 from gpuclust.partition.dendrogram import divide
 from gpuclust.partition.hierarchy import build_hierarchy, default_method
+from gpuclust.partition.objective import steadied
 from tests.helpers import graph_of, same_partition
 
 
@@ -98,3 +99,11 @@ def test_a_crumb_weakens_no_cluster_that_it_hangs_from():
         SpectralClustering(affinity="precomputed").fit(weights[:n, :n]) for n in (60, 62)
     )
     assert beside.cluster_count_scores_[2] == pytest.approx(alone.cluster_count_scores_[2], abs=0.2)
+
+
+def test_the_middle_of_a_plateau_wins_and_a_sharp_peak_stays():
+    counts = np.arange(1, 301)
+    for rng in map(np.random.default_rng, range(10)):
+        plateau = 2.0 * ((counts >= 20) & (counts <= 80)) + rng.normal(0, 0.015, 300)
+        assert 32 <= steadied(plateau, 2.0).argmax() + 1 <= 50
+        assert steadied(plateau + 2.3 * (counts == 150), 2.0).argmax() == 149
