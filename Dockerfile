@@ -1,14 +1,12 @@
-FROM nvidia/cuda:13.0.2-base-ubuntu24.04 AS python
+# The CUDA libraries come as wheels, and the container runtime mounts the driver.
+FROM python:3.14-slim-trixie AS base
 
-# Ubuntu drops superseded packages from its archive, so a pinned version would stop building.
-# hadolint ignore=DL3008
-RUN apt-get update \
-    && apt-get install --yes --no-install-recommends python3 python3-venv \
-    && rm -rf /var/lib/apt/lists/*
-ENV VIRTUAL_ENV=/opt/gpuclust
+ENV VIRTUAL_ENV=/opt/gpuclust \
+    NVIDIA_VISIBLE_DEVICES=all \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
 
-FROM python AS build
+FROM base AS build
 
 # --build-arg EXTRAS=rapids,metis,plot adds RAPIDS.
 ARG EXTRAS=cuda13,metis,plot
@@ -19,7 +17,7 @@ COPY gpuclust gpuclust
 RUN python3 -m venv "$VIRTUAL_ENV" && "$VIRTUAL_ENV/bin/pip" install --no-cache-dir ".[$EXTRAS]"
 
 
-FROM python
+FROM base
 
 COPY --from=build $VIRTUAL_ENV $VIRTUAL_ENV
 # Numba needs a cache that it can write, also under `docker run --user` with an id that has no home.

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
-from typing import Any, TypeAlias
+from typing import Any
 
-Call: TypeAlias = Callable[[], Any]
+type Call = Callable[[], Any]
 """The timed call. It returns labels, a fitted estimator, or neighbours' indices."""
 
 QUICK_ROWS = 1_000

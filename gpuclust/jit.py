@@ -3,12 +3,10 @@
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # A helper is compiled once for each set of argument types, so give it no literal numbers if it is
 # large. Python cannot call it, which spares compiling two wrappers.
@@ -45,7 +43,7 @@ def _without_collection() -> Iterator[None]:
         gc.enable()
 
 
-def _compile(function: F, **options: Any) -> F:
+def _compile[F: Callable[..., Any]](function: F, **options: Any) -> F:
     if numba.config.DISABLE_JIT:  # as under coverage tools, where importing must still work
         return function
     options["no_cfunc_wrapper"] = True  # no kernel is passed to another as a value
@@ -56,21 +54,21 @@ def _compile(function: F, **options: Any) -> F:
     return dispatcher
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile with IEEE arithmetic in the order written."""
     return _compile(function)
 
 
-def fast_kernel(function: F) -> F:
+def fast_kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile with sums that may be reordered and fused, so that they vectorise."""
     return _compile(function, fastmath={"reassoc", "contract"})
 
 
-def inline(function: F) -> F:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """Compile into the kernels that call it. It allocates nothing, so it counts no references."""
     return numba.njit(forceinline=True, **_HELPER)(function)
 
 
-def helper(function: F) -> F:
+def helper[F: Callable[..., Any]](function: F) -> F:
     """As `inline`, but LLVM decides whether to copy the body into its callers."""
     return numba.njit(**_HELPER)(function)

@@ -8,11 +8,11 @@ unless it says so, each accepts zero rows, and each gives the same bits on every
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-Array: TypeAlias = Any
+type Array = Any
 """A NumPy or CuPy array; where a docstring says "rows", also a CSR matrix of ``Backend.sparse``."""
 
 LEAST_DAMPING = 0.05

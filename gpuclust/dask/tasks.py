@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any
 
 import dask
 import dask.array
@@ -18,7 +18,7 @@ from gpuclust.backends import DEVICES, select_backend
 from gpuclust.backends.base import Backend
 from gpuclust.parameters import check_choice
 
-Task: TypeAlias = Any
+type Task = Any
 """A ``dask.delayed`` value."""
 
 _FAN_IN = 8

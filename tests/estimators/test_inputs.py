@@ -189,7 +189,8 @@ def test_a_precomputed_path_has_its_closed_form(device):
 
 
 def test_isolated_vertices_of_a_precomputed_graph_get_a_label(device):
-    graph = scipy.sparse.block_diag([np.ones((30, 30)), np.ones((20, 20)), np.zeros((2, 2))])
+    blocks = np.ones((30, 30)), np.ones((20, 20)), np.zeros((2, 2))
+    graph = scipy.sparse.block_diag(list(map(scipy.sparse.coo_matrix, blocks)))
     labels = SpectralClustering(2, affinity="precomputed", device=device).fit_predict(graph)
     assert labels.tolist() == [0] * 30 + [1] * 20 + [0] * 2
 

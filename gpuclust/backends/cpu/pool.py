@@ -7,14 +7,12 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 
 from gpuclust import progress
 from gpuclust.backends.cpu import blas
-
-T = TypeVar("T")
 
 _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 
@@ -52,7 +50,7 @@ def session(n_jobs: int | None = None) -> Iterator[None]:
         _n_jobs.reset(token)
 
 
-def run_chunks(
+def run_chunks[T](
     task: Callable[..., T], n: int, chunk: int, *args: Any, report: bool = False
 ) -> list[T]:
     """Call ``task(start, stop, *args)`` on fixed chunks of ``range(n)``; results in chunk order.
