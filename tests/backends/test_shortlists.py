@@ -56,6 +56,25 @@ def test_a_large_cell_is_scanned_in_pieces(backend):
     check_scan(backend, n, m, 3, 1, 5, 127)
 
 
+@pytest.mark.parametrize(
+    "n, d, n_cells, depth", [(1, 3, 1, 2), (130, 20, 4, 17), (70, 1, 9, 40), (3300, 5, 1, 6)]
+)
+def test_points_that_visit_their_own_cells_get_the_lists_of_any_visitor(
+    backend, n, d, n_cells, depth
+):
+    rng, n = np.random.default_rng(0), n if backend.name == "cpu" else min(n, 200)
+    rows = rng.standard_normal((n, d), np.float32) * rng.uniform(1, 2, (n, 1)).astype(np.float32)
+    rows[::7] = rows[0]
+    homes = np.argsort(rng.random((n, n_cells + 1)))[:, :3].astype(np.int32) - 1
+    rows, origin, homes = map(backend.to_device, (rows, np.zeros(d, np.float32), homes))
+    points, twins = (backend.encode_rows(rows, None, origin, 1.0) for _ in range(2))
+    found, expected = (backend.to_device(np.full((n, depth), NO_CANDIDATE)) for _ in range(2))
+    backend.scan_cells(points, homes, points, backend.list_members(homes, n_cells), found)
+    backend.scan_cells(twins, homes, points, backend.list_members(homes, n_cells), expected)
+    assert (backend.to_host(expected)[:, 0] != NO_CANDIDATE).all()
+    np.testing.assert_array_equal(backend.to_host(found), backend.to_host(expected))
+
+
 def test_turing_has_its_own_products(emulated):
     from gpuclust.backends import cuda
 

@@ -2,6 +2,7 @@
 
 A piece of work is a slab of one cell's members, packed into panels, and a run of its visitors.
 A shortlist is the least keys of a set, so the order in which threads offer them does not matter.
+Where the visitors are the members, a pair's product is made once and serves both of its lists.
 """
 
 from itertools import accumulate, pairwise
@@ -31,6 +32,7 @@ class _Slab(NamedTuple):
     panels: np.ndarray  # int32 (size / PANEL, words, PANEL)
     steps: np.ndarray  # float32 (size,)
     squares: np.ndarray  # float32 (size,): NaN in the unused lanes of the last panel
+    limits: np.ndarray  # float32 (size,): no greater score can enter a member's own list
     products: np.ndarray  # int32 (ROWS, size)
     scores: np.ndarray  # float32 (size + 2 PANEL,): one visitor's squared distances, and room
     bits: np.ndarray  # the same memory as int32
@@ -38,11 +40,12 @@ class _Slab(NamedTuple):
 
 
 def _new_slab(size: int, words: int, depth: int) -> _Slab:
-    ends = list(accumulate([0, words * size, size, size, ROWS * size, size + 2 * PANEL]))
+    ends = list(accumulate([0, words * size, size, size, size, ROWS * size, size + 2 * PANEL]))
     memory = simd.aligned(ends[-1], np.int32)
-    panels, steps, squares, products, bits = (memory[low:high] for low, high in pairwise(ends))
-    steps, squares, scores = (part.view(np.float32) for part in (steps, squares, bits))
-    return _Slab(panels, steps, squares, products, scores, bits, simd.aligned(depth + 8, np.int64))
+    panels, *singles, products, bits = (memory[low:high] for low, high in pairwise(ends))
+    steps, squares, limits, scores = (part.view(np.float32) for part in (*singles, bits))
+    keys = simd.aligned(depth + 8, np.int64)
+    return _Slab(panels, steps, squares, limits, products, scores, bits, keys)
 
 
 @kernel
@@ -92,6 +95,7 @@ def _pack(slab: Any, points: Any, members: Any, count: int, left: int) -> None:
             for c in range(4):
                 lane[(j + c) * PANEL] = row[j + c] ^ flip
         pointer(slab.steps)[i], pointer(slab.squares)[i] = terms[3 * point], terms[3 * point + 1]
+        pointer(slab.limits)[i] = np.inf
     for i in range(count, count + -count % PANEL):
         pointer(slab.squares)[i] = np.nan
 
@@ -111,16 +115,28 @@ def _insert(keys: Any, depth: int, key: int) -> None:
 
 
 @inline
+def _dots(products: Any, first: int, terms: Any) -> Any:
+    """A panel's products with the visitor that has ``terms``, without the panels' bias."""
+    excess = np.int32(panel_bias() * np.int64(terms[2]))
+    return simd.to_single(simd.subtract(load16(products, first), excess))
+
+
+@inline
+def _squared(dots: Any, query_steps: Any, point_steps: Any, squares: Any) -> Any:
+    """Its bits depend on which side is the query, and a list must meet a point with one key."""
+    scaled = simd.multiply(dots, point_steps)
+    return simd.greatest(0, simd.multiply_add(scaled, simd.multiply(query_steps, -2), squares))
+
+
+@inline
 def _score(slab: Any, products: Any, terms: Any, count: int) -> tuple[Any, Any]:
     """Fill ``slab.scores`` for the visitor with ``terms``; gives the least two of each lane."""
-    weight, excess = np.float32(-2) * terms[0], np.int32(panel_bias() * np.int64(terms[2]))
-    scores, own = pointer(slab.scores), terms[1]
+    scores, own = pointer(slab.scores), (terms[0], terms[1], terms[2])
     least = second = simd.full_like(load16(scores, 0), np.inf)
+    step = simd.full_like(least, own[0])
     for j in range(0, count, PANEL):
-        dots = simd.to_single(simd.subtract(load16(products, j), excess))
-        dots = simd.multiply(dots, load16(pointer(slab.steps), j))
-        squares = simd.add(load16(pointer(slab.squares), j), own)
-        score = simd.greatest(0, simd.multiply_add(dots, weight, squares))
+        squares = simd.add(load16(pointer(slab.squares), j), own[1])
+        score = _squared(_dots(products, j, own), step, load16(pointer(slab.steps), j), squares)
         simd.store(scores, j, score)
         second = simd.least(simd.greatest(least, score), second)  # in this order NaN is passed over
         least = simd.least(score, least)
@@ -167,9 +183,50 @@ def _select(slab: Any, members: Any, count: int, limit: float, own: Any, depth: 
 
 
 @inline
-def _visit(slab: Any, queries: Any, run: Any, members: Any, count: int, out: Any) -> None:
-    """``run`` is the visitors, their count, and that with the visitors of later cells."""
-    (visitors, n, left), (lists, locks) = run, out
+def _offer(out: Any, query: int, key: int) -> Any:
+    """Offer one key to the list of ``query``; gives that list's limit."""
+    lists, locks = out
+    last = lists.shape[1] - 1
+    own = offset(pointer(lists), query * (last + 1))
+    while not simd.try_lock(pointer(locks), query):
+        pass
+    place = 0
+    for j in range(last + 1):
+        place += own[j] < key
+    if place <= last and own[place] != key:
+        for j in range(last, place, -1):
+            own[j] = own[j - 1]
+        own[place] = key
+    limit = _limit(own[last])
+    simd.unlock(pointer(locks), query)
+    return limit
+
+
+@inline
+def _mirror(
+    slab: Any, products: Any, terms: Any, visitor: int, members: Any, count: int, out: Any
+) -> None:
+    """Offer the visitor with ``terms`` to the members' own lists."""
+    limits, own = pointer(slab.limits), (terms[0], terms[1], terms[2])
+    for j in range(0, count, PANEL):
+        squares = simd.add(load16(pointer(slab.squares), j), own[1])
+        score = _squared(_dots(products, j, own), load16(pointer(slab.steps), j), own[0], squares)
+        hits = simd.lanes_at_most(score, load16(limits, j))
+        if hits:
+            simd.store(pointer(slab.scores), j, score)
+        while hits:
+            i = j + simd.first_lane(hits)
+            hits &= hits - 1
+            limits[i] = _offer(out, members[i], np.int64(pointer(slab.bits)[i]) << 32 | visitor)
+
+
+@inline
+def _visit(slab: Any, queries: Any, run: Any, members: Any, held: int, out: Any) -> None:
+    """``run`` is the visitors, their count, that with the visitors of later cells, and a place.
+
+    Unless that is -1, the visitors are the members from there on, and skip those after them.
+    """
+    (visitors, n, left, place), (lists, locks) = run, out
     words, depth, size = queries.words.shape[1], lists.shape[1], len(slab.steps)
     codes, products = pointer(queries.words), pointer(slab.products)
     for first in range(0, n, ROWS):
@@ -181,6 +238,7 @@ def _visit(slab: Any, queries: Any, run: Any, members: Any, count: int, out: Any
             offset(codes, visitors[min(first + 4, n - 1)] * words),
             offset(codes, visitors[min(first + 5, n - 1)] * words),
         )
+        count = held if place < 0 else min(held, place + first + ROWS + PANEL - 1 & -PANEL)
         multiply_panels(rows, pointer(slab.panels), -(-count // PANEL), words, products, size)
         for row in range(min(ROWS, n - first)):
             ahead = visitors[min(first + row + _AHEAD, left - 1)]
@@ -189,10 +247,11 @@ def _visit(slab: Any, queries: Any, run: Any, members: Any, count: int, out: Any
             for j in range(0, depth + 7, 8):
                 simd.prefetch(pointer(lists), ahead * depth + min(j, depth - 1))
             query = np.int64(visitors[first + row])
-            own, terms = offset(pointer(lists), query * depth), pointer(queries.terms)
-            least, second = _score(
-                slab, offset(products, row * size), offset(terms, 3 * query), count
-            )
+            own, dots = offset(pointer(lists), query * depth), offset(products, row * size)
+            terms = offset(pointer(queries.terms), 3 * query)
+            if place >= 0:
+                _mirror(slab, dots, terms, query, members, count, out)
+            least, second = _score(slab, dots, terms, count)
             limit = _limit(own[depth - 1])  # it only falls, so it may be read without the lock
             if not simd.lanes_at_most(least, limit):
                 continue
@@ -206,21 +265,24 @@ def _visit(slab: Any, queries: Any, run: Any, members: Any, count: int, out: Any
 
 @kernel
 def _scan(
-    cells: Any, part: Any, visits: Any, queries: Any, held: Any, points: Any, slab: Any, out: Any
+    task: Any, mutual: bool, visits: Any, queries: Any, held: Any, points: Any, slab: Any, out: Any
 ) -> None:
     """Scan a range of cells; of their pieces, every ``part[1]``-th from ``part[0]`` on."""
-    size, piece = len(slab.steps), 0
+    (cells, part), size, piece = task, len(slab.steps), 0
     for cell in range(cells[0], cells[1]):
         for low in range(held.starts[cell], held.starts[cell + 1], size):
             members = offset(pointer(held.points), low)
             count, packed = min(size, held.starts[cell + 1] - low), False
-            for first in range(visits.starts[cell], visits.starts[cell + 1], _RUN):
+            for first in range(
+                low if mutual else visits.starts[cell], visits.starts[cell + 1], _RUN
+            ):
                 piece += 1
                 if piece % part[1] == part[0]:
                     if not packed:
                         _pack(slab, points, members, count, len(held.points) - low)
                     n, packed = min(_RUN, visits.starts[cell + 1] - first), True
-                    run = offset(pointer(visits.points), first), n, len(visits.points) - first
+                    left, place = len(visits.points) - first, first - low if mutual else -1
+                    run = offset(pointer(visits.points), first), n, left, place
                     _visit(slab, queries, run, members, count, out)
 
 
@@ -248,10 +310,11 @@ def scan_cells(
     # Selecting and packing cost about as much as 64 more columns and 128 more members.
     tasks = _tasks(np.diff(visitors.starts) * (np.diff(members.starts) + 128.0) * (4 * words + 64))
     out = shortlists, np.zeros(n, np.int32)
+    mutual = queries is points and all(map(np.array_equal, visitors, members))
 
     def scan(number: int, _: int) -> None:
         slab = _new_slab(size, words, depth)
-        _scan(*tasks[number], visitors, queries, members, points, slab, out)
+        _scan(tasks[number], mutual, visitors, queries, members, points, slab, out)
 
     run_chunks(scan, len(tasks), 1)
 
