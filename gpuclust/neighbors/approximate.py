@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuclust import progress
 from gpuclust.backends.base import NO_CANDIDATE, Array, Backend, Cells, Codes, Members, Neighbors
-from gpuclust.neighbors.overlap import nearest_cells, one_cell, shortlist
+from gpuclust.neighbors.overlap import USUAL_OVERLAP, nearest_cells, one_cell, shortlist
 from gpuclust.neighbors.recall import Recall, Sample
 
 MAX_NEIGHBORS = 256
@@ -18,7 +18,6 @@ _TARGET = 0.96  # on the sample: 0.95, and twice the sample's standard error
 _AUTO_TARGETS = 0.995, 0.975
 _LOCATING_TARGET = 0.98
 _LEAST_LOCATED = 10  # all shorter lists are the start of these, so they agree with each other
-_USUAL_OVERLAP = 8
 _MAX_OVERLAP = 64
 _LEAST_RESOLVED = {"approximate": 0.98, "auto": 0.75}
 FEW_QUERIES = 1000  # comparing them with all points costs less than finding the points' cells
@@ -43,7 +42,9 @@ class Index:
         return Sample(self._backend, self._cells, self._codes, k, queries, self._everywhere)
 
     def _homes(self, overlap: int) -> tuple[Array, Members]:
-        homes = nearest_cells(self._backend, self._tree.levels, self._codes, overlap)
+        homes = self._tree.homes[:, :overlap].copy()
+        if homes.shape[1] < overlap:
+            homes = nearest_cells(self._backend, self._tree.levels, self._codes, overlap)
         allowed = homes if self._allows_all else homes | self._everywhere
         return homes, self._backend.list_members(allowed, self._tree.n_cells)
 
@@ -151,7 +152,7 @@ class Index:
 
 
 def _usual_overlap(k: int) -> int:
-    return max(_USUAL_OVERLAP, math.isqrt(4 * k))
+    return max(USUAL_OVERLAP, math.isqrt(4 * k))
 
 
 def _least_overlap(sample: Sample, target: float, usual: int) -> int:
@@ -159,7 +160,7 @@ def _least_overlap(sample: Sample, target: float, usual: int) -> int:
 
     From ``usual`` on it is enough that most of the neighbours that stand out are met.
     """
-    bearable, most = max(_JOINABLE_LOSS * sample.clear_share, _CLEAR_LOSS / 2), _USUAL_OVERLAP
+    bearable, most = max(_JOINABLE_LOSS * sample.clear_share, _CLEAR_LOSS / 2), USUAL_OVERLAP
     while most <= _MAX_OVERLAP:
         for overlap, recall in enumerate(sample.recalls_by_overlap(most), 1):
             if recall.share >= target or (overlap >= usual and recall.clear_loss <= bearable):

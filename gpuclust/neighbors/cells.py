@@ -36,9 +36,8 @@ def build_cells(backend: Backend, points: Array, *, consume: bool = False) -> Ce
 
 def build_overlapping_cells(backend: Backend, points: Array) -> Cells:
     """Cells for the approximate search. They take over the memory of dense ``points``."""
-    tree = fit_tree(backend, points)
-    order, starts = order_by_cell(backend, tree, points), np.array([0, len(points)], np.int32)
-    stored = backend.keep_rows(points, order)
+    order, tree = order_by_cell(backend, fit_tree(backend, points), points)
+    stored, starts = backend.keep_rows(points, order), np.array([0, len(points)], np.int32)
     return Cells(stored, order, backend.to_device(starts), None, None, tree)
 
 

@@ -15,6 +15,7 @@ from gpuclust.neighbors.sampling import spread_sample
 CELL_SIZE = 64
 """Points per centre. A cell holds that many times the overlap."""
 
+USUAL_OVERLAP = 8
 _SAMPLE_PER_CENTRE = 16
 _ROUNDS = 2
 _BRANCHES = 12  # upper centres under which a row looks for its cells, at the least
@@ -35,6 +36,7 @@ class CentreTree(NamedTuple):
     origin: Array
     scale: float
     levels: tuple[Level, ...]
+    homes: Array = None  # the first columns of the stored points' `nearest_cells`
 
     @property
     def n_cells(self) -> int:
@@ -117,7 +119,10 @@ def fit_tree(backend: Backend, points: Array) -> CentreTree:
     return tree._replace(levels=(*tree.levels, lower))
 
 
-def order_by_cell(backend: Backend, tree: CentreTree, points: Array) -> Array:
-    """An order of the points in which those with one nearest centre are together, int32."""
-    homes = nearest_cells(backend, tree.levels, tree.encode(backend, points), 1)
-    return backend.list_members(backend.xp.maximum(homes, 0), tree.n_cells).points
+def order_by_cell(backend: Backend, tree: CentreTree, points: Array) -> tuple[Array, CentreTree]:
+    """An int32 order that keeps points with one nearest centre together; the tree, with homes."""
+    # With one level a row meets every centre, so its further homes cost no more products.
+    count = USUAL_OVERLAP if len(tree.levels) == 1 else 1
+    homes = nearest_cells(backend, tree.levels, tree.encode(backend, points), count)
+    order = backend.list_members(backend.xp.maximum(homes[:, :1], 0), tree.n_cells).points
+    return order, tree._replace(homes=backend.take_rows(homes, order))

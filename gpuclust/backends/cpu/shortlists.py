@@ -183,7 +183,7 @@ def _select(slab: Any, members: Any, count: int, limit: float, own: Any, depth: 
 
 
 @inline
-def _offer(out: Any, query: int, key: int) -> Any:
+def _offer(out: Any, query: int, key: Any) -> Any:
     """Offer one key to the list of ``query``; gives that list's limit."""
     lists, locks = out
     last = lists.shape[1] - 1
@@ -204,7 +204,7 @@ def _offer(out: Any, query: int, key: int) -> Any:
 
 @inline
 def _mirror(
-    slab: Any, products: Any, terms: Any, visitor: int, members: Any, count: int, out: Any
+    slab: Any, products: Any, terms: Any, visitor: Any, members: Any, count: int, out: Any
 ) -> None:
     """Offer the visitor with ``terms`` to the members' own lists."""
     limits, own = pointer(slab.limits), (terms[0], terms[1], terms[2])
