@@ -17,7 +17,7 @@ _LEAST_FACTOR = 1e-4  # with the floor, this keeps adaptive weights far above LE
 
 
 class Adaptive(NamedTuple):
-    """Constants of ``max(exp(-r) 3 / (2 + r^q), floor) p_i p_j``, where r = d^2 / (s_i s_j).
+    """Constants of ``max(exp(-r) max(3 / (2 + r^q), 0.05), floor) p_i p_j``; r = d^2 / (s_i s_j).
 
     In many dimensions, a little further is far emptier: the volume grows as r^(dimension / 2). So
     q rises with it, from 0 at `FLAT_DIMENSIONS`. p = density / (density + the median density)

@@ -42,9 +42,10 @@ def _scores(hierarchy: Hierarchy) -> np.ndarray:
 
 def choose(hierarchy: Hierarchy, count: int | None, resolution: float) -> Choice:
     """The best-scoring count, unless one is given."""
-    scores = objective.at_resolution(_scores(hierarchy), resolution)
+    scores = _scores(hierarchy)
     if hierarchy.view is None:
         scores = objective.steadied(scores, hierarchy.weight)
+    scores = objective.at_resolution(scores, resolution)
     levels = objective.notable_counts(scores)
     if count is not None:
         return Choice(count, {}, levels)

@@ -107,3 +107,13 @@ def test_the_middle_of_a_plateau_wins_and_a_sharp_peak_stays():
         plateau = 2.0 * ((counts >= 20) & (counts <= 80)) + rng.normal(0, 0.015, 300)
         assert 32 <= steadied(plateau, 2.0).argmax() + 1 <= 50
         assert steadied(plateau + 2.3 * (counts == 150), 2.0).argmax() == 149
+
+
+@pytest.mark.parametrize("seed", [0, 18])
+def test_the_count_never_falls_as_the_resolution_rises_along_a_plateau(seed):
+    rng, centres = np.random.default_rng(seed), np.zeros((1, 24))
+    for spread in (1, 0.8, 0.7, 0.6, 0.5, 0.4, 0.35):
+        centres = np.repeat(centres, 2, 0) + spread * rng.normal(size=(2 * len(centres), 24))
+    X = centres[rng.integers(len(centres), size=3000)] + 1.3 * rng.normal(size=(3000, 24))
+    counts = [SpectralClustering(resolution=r).fit(X).n_clusters_ for r in (0.8, 0.99, 1, 1.01, 2)]
+    assert counts == sorted(counts) and counts[0] < counts[-1]
