@@ -184,7 +184,10 @@ def _select(slab: Any, members: Any, count: int, limit: float, own: Any, depth: 
 
 @inline
 def _offer(out: Any, query: int, key: Any) -> Any:
-    """Offer one key to the list of ``query``; gives that list's limit."""
+    """Offer one key to the list of ``query``; gives that list's limit.
+
+    It works in place: for one key, the padded copy that `_insert` needs costs more than it saves.
+    """
     lists, locks = out
     last = lists.shape[1] - 1
     own = offset(pointer(lists), query * (last + 1))
